@@ -1,0 +1,5 @@
+"""`python -m specmeter.cli`."""
+
+from specmeter.cli.main import main
+
+main()

@@ -1,0 +1,68 @@
+"""`--format`, shared by every command that prints rows."""
+
+import datetime as dt
+import re
+from decimal import ROUND_HALF_UP, Decimal
+
+import click
+
+from specmeter.warehouse.rows import Rows, spell
+
+format_option = click.option(
+    "--format",
+    "output_format",
+    type=click.Choice(["table", "json", "csv"]),
+    default="table",
+    show_default=True,
+    help="JSON and CSV carry money exactly; the table rounds it.",
+)
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def show(rows: Rows, output_format: str) -> None:
+    """Print `rows` to standard output."""
+    if output_format == "json":
+        click.echo(rows.to_json())
+    elif output_format == "csv":
+        click.echo(rows.to_csv(), nl=False)
+    else:
+        click.echo(_table(rows))
+
+
+def printable(text: str) -> str:
+    """`text` with control characters spelled out, so that a name cannot steer the terminal."""
+    return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
+
+
+def _table(rows: Rows) -> str:
+    from tabulate import tabulate
+
+    cells = [
+        [_cell(column, value) for column, value in zip(rows.columns, row, strict=True)]
+        for row in rows.rows
+    ]
+    alignments = [
+        "right" if any(isinstance(value, int | float | Decimal) for value in column) else "left"
+        for column in zip(*rows.rows, strict=True)
+    ]
+    return tabulate(cells, list(rows.columns), colalign=alignments, disable_numparse=True)
+
+
+def _cell(column: str, value: object) -> str:
+    match value:
+        case None:
+            return "-"
+        case bool():
+            return "yes" if value else "no"
+        case int():
+            return f"{value:,}"
+        case Decimal() if column.endswith("usd"):
+            # Less than a dollar keeps four places: a single call often costs under a cent.
+            step = Decimal("0.0001" if 0 < abs(value) < 1 else "0.01")
+            return f"{value.quantize(step, ROUND_HALF_UP):,}"
+        case float() if column.endswith("_ratio"):
+            return f"{value:.1%}"
+        case dt.datetime():
+            return value.isoformat(" ", "seconds")
+    return printable(str(spell(value)))

@@ -1,0 +1,1 @@
+"""The Streamlit app. Pages lay out query results and do no arithmetic."""

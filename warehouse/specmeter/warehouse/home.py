@@ -1,0 +1,56 @@
+"""Where state lives."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import platformdirs
+
+
+@dataclass(frozen=True)
+class Home:
+    """The folder that holds one warehouse, its inbox and its settings."""
+
+    path: Path
+
+    @classmethod
+    def default(cls) -> Self:
+        """`$SPECMETER_HOME`, or the user's data folder."""
+        path = os.environ.get("SPECMETER_HOME") or platformdirs.user_data_dir("specmeter")
+        return cls(Path(path).expanduser().resolve())
+
+    @property
+    def settings(self) -> Path:
+        return self.path / "specmeter.toml"
+
+    @property
+    def price_table(self) -> Path:
+        """The table that `prices update` fetched, if it was ever run."""
+        return self.path / "prices.json"
+
+    @property
+    def warehouse(self) -> Path:
+        return self.path / "warehouse.duckdb"
+
+    @property
+    def manifest(self) -> Path:
+        return self.path / "manifest.json"
+
+    @property
+    def lock(self) -> Path:
+        return self.path / "writer.lock"
+
+    @property
+    def inbox(self) -> Path:
+        return self.path / "inbox"
+
+    @property
+    def data(self) -> Path:
+        return self.path / "data"
+
+    def create(self) -> None:
+        """Make the folders. A new home is private to its owner."""
+        for folder in (self.path, self.inbox):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        self.data.mkdir(exist_ok=True)

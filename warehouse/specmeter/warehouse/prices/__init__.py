@@ -1,0 +1,1 @@
+"""List prices and users' own rates, as rows that SQL can join."""
