@@ -1,0 +1,73 @@
+"""The attributes whose text may be kept.
+
+Emitters put prompts and commands under ordinary keys (`output`, `arguments`, `reasoning`), so
+text is kept only by name. Numbers and booleans need no entry.
+"""
+
+import fnmatch
+import functools
+import re
+from collections.abc import Sequence
+
+_PATTERNS = """
+    spec.id spec.phase specmeter.* error.type error_class error_type event.name event.kind
+    event.timestamp
+
+    user.id user.name user.email user.account_uuid user.account_id enduser.id organization.id
+    installation.id session.id conversation.id service.name service.version deployment.environment
+    deployment.environment.name app.version vcs.repository.name vcs.ref.head.name
+
+    gen_ai.operation.name gen_ai.provider.name gen_ai.system gen_ai.conversation.id
+    gen_ai.agent.name gen_ai.agent.id gen_ai.agent.version gen_ai.agent.call.id gen_ai.workflow.name
+    gen_ai.request.model gen_ai.request.reasoning.level gen_ai.request.reasoning_effort
+    gen_ai.response.id gen_ai.response.model gen_ai.response.finish_reason
+    gen_ai.response.finish_reasons gen_ai.output.type gen_ai.token.type gen_ai.token.modality
+    gen_ai.tool.name gen_ai.tool.type gen_ai.tool.call.id gen_ai.tool.call_id gen_ai.prompt.name
+    gen_ai.evaluation.name gen_ai.evaluation.score.label
+    *.service_tier *.inference_geo *.speed *.stop_reason
+
+    anthropic.request.id anthropic.provider anthropic.beta anthropic.organization.id
+    anthropic.workspace.id anthropic.mcp.server.name openai.api.type
+
+    mcp.method.name mcp.protocol.version mcp.session.id jsonrpc.request.id rpc.system rpc.method
+    rpc.status_code rpc.response.status_code network.transport server.address http.method
+    http.request.method http.route
+
+    openinference.span.kind llm.system llm.provider llm.model_name llm.request.model_name
+    llm.response.model_name llm.request.type llm.finish_reason embedding.model_name tool.name
+    traceloop.span.kind traceloop.entity.name ai.operationId ai.model.id ai.model.provider
+    ai.response.id ai.response.model ai.response.finishReason ai.telemetry.functionId
+    ai.toolCall.name ai.toolCall.id pydantic_ai.root_conversation_id
+
+    model canonical_model effort model_reasoning_effort reasoning_effort speed stop_reason
+    request_id prompt.id prompt_id query_source query_source_safe cache_outcome cache_ttl
+    agent.name agent_name agent_id agent_type parent_agent_id subagent_type skill.name
+    tool_name tool_type tool_source tool_namespace tool_use_id call_id function_name
+    mcp_server mcp_server.name mcp_server_name mcp_tool.name success decision permission_mode
+    approval_policy approval_mode sandbox_policy auth_type originator terminal.type token_type
+    hook_event span.type turn.id turn_id sender_thread_id receiver_thread_id
+"""
+
+# Some emitters send counts as text. Under these names, text that is a number is a number.
+_COUNTS = re.compile(r"(?i)(_ms|_bytes|_length|_chars|_count|tokens|_usd|status_code)$")
+_SECRETS = re.compile(r"(?i)secret|passw|credential|authorization|(api|access|private).?key|token$")
+
+
+def is_kept(key: str, extra: Sequence[str] = ()) -> bool:
+    """Whether text under `key` is kept. `extra` holds the user's own patterns."""
+    return _matcher(tuple(extra)).match(key) is not None
+
+
+def is_count(key: str) -> bool:
+    """Whether digits under `key` are a count rather than something that a person wrote."""
+    return _COUNTS.search(key) is not None
+
+
+def is_kept_on_resource(key: str) -> bool:
+    """Resources describe the sender; only its command line and its secrets are dropped."""
+    return not key.startswith("process.") and _SECRETS.search(key) is None
+
+
+@functools.cache
+def _matcher(extra: tuple[str, ...]) -> re.Pattern[str]:
+    return re.compile("|".join(fnmatch.translate(p) for p in [*_PATTERNS.split(), *extra]))
