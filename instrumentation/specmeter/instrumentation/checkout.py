@@ -1,0 +1,137 @@
+"""Which repository, worktree and branch a folder belongs to.
+
+Hooks call this while the agent waits, so it reads git's files itself and imports little.
+"""
+
+import os
+import re
+from pathlib import Path, PureWindowsPath
+from typing import Any, NamedTuple
+
+from specmeter.instrumentation import names, spec_ids
+
+SETTINGS_FILE = "specmeter.toml"
+_MAX_SETTINGS_BYTES = 1 << 20
+_BRANCH_PREFIX = "ref: refs/heads/"
+# What HEAD names in a repository that keeps its references in a binary reftable.
+_REFTABLE_BRANCH = ".invalid"
+# These layouts name the repository and the worktree even after the folder is gone.
+_AGENT_WORKTREES = (
+    r".*/(?P<repository>[^/]+)/\.claude/worktrees/(?P<worktree>[^/]+)",
+    r".*/\.moai/worktrees/(?P<repository>[^/]+)/(?P<worktree>[^/]+)",
+)
+
+
+class Checkout(NamedTuple):
+    """A working tree: its top folder, and the git folder that holds its HEAD."""
+
+    top: Path
+    git: Path
+
+    @property
+    def is_linked(self) -> bool:
+        return self.git.parent.name == "worktrees" and self.git.name != ".git"
+
+    @property
+    def main(self) -> Path:
+        """The main checkout's folder, or a bare repository's own."""
+        if not self.is_linked:
+            return self.top
+        common = self.git.parent.parent
+        return common.parent if common.name.startswith(".") else common
+
+
+def find(cwd: str) -> Checkout | None:
+    """The working tree that holds `cwd`, or held it before it was deleted."""
+    folder = Path(cwd)
+    if not folder.is_absolute():
+        return None
+    try:
+        for top in (folder, *folder.parents):
+            git = top / ".git"
+            if git.is_file():
+                link = git.read_text(encoding="utf-8").removeprefix("gitdir:").strip()
+                return Checkout(top, Path(os.path.normpath(top / link)))
+            if (git / "HEAD").is_file():
+                # A home under version control does not own every project deleted from it.
+                return None if top == Path.home() and not folder.exists() else Checkout(top, git)
+    except (OSError, ValueError):
+        pass
+    return None
+
+
+def current_branch(cwd: str) -> str | None:
+    """The branch that is checked out at `cwd`. A detached HEAD has none."""
+    checkout = find(cwd)
+    if checkout is None:
+        return None
+    try:
+        head = (checkout.git / "HEAD").read_text(encoding="utf-8", errors="replace").strip()
+        branch = head.removeprefix(_BRANCH_PREFIX) if head.startswith(_BRANCH_PREFIX) else None
+        return _ask_git(checkout) if branch == _REFTABLE_BRANCH else branch
+    except OSError:
+        return None
+
+
+def describe(cwd: str, branch: str | None) -> dict[str, str]:
+    """The attributes that say where work at `cwd` on `branch` belongs. Paths stay out of them."""
+    checkout = find(cwd)
+    repository, worktree = _names(cwd, checkout)
+    branch = None if branch == "HEAD" else branch
+    attributes = {
+        names.REPOSITORY: repository,
+        names.WORKTREE: worktree,
+        names.BRANCH: branch,
+        names.REPOSITORY_SPEC_ID: checkout and _own_spec_id(checkout, branch, worktree),
+    }
+    return {key: value for key, value in attributes.items() if value}
+
+
+def settings(checkout: Checkout) -> dict[str, Any]:
+    """A repository's own settings; a worktree without the file has the main checkout's.
+
+    A file that cannot be read counts as empty: whoever cloned it still has work to meter.
+    """
+    try:
+        for path in (checkout.top / SETTINGS_FILE, checkout.main / SETTINGS_FILE):
+            if path.is_file() and path.stat().st_size <= _MAX_SETTINGS_BYTES:
+                import tomllib
+
+                return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError):
+        pass
+    return {}
+
+
+def _names(cwd: str, checkout: Checkout | None) -> tuple[str | None, str | None]:
+    """The repository's and the worktree's name."""
+    if checkout and checkout.is_linked:
+        return checkout.main.name.removesuffix(".git"), checkout.top.name
+    # Transcripts may come from another system; this spelling reads either kind of path.
+    path = PureWindowsPath(cwd)
+    if "/worktrees/" in path.as_posix():
+        for layout in _AGENT_WORKTREES:
+            if match := re.match(layout, path.as_posix()):
+                return match["repository"], match["worktree"]
+    if checkout:
+        return checkout.top.name, None
+    # A folder that is gone most likely was a repository; one that is here without git is not.
+    return None if os.path.isdir(cwd) else path.name, None  # noqa: PTH112 (this never raises)
+
+
+def _own_spec_id(checkout: Checkout, branch: str | None, worktree: str | None) -> str | None:
+    match settings(checkout):
+        case {"specs": {"patterns": [_, *_] as patterns}}:
+            try:
+                found = spec_ids.find(branch or "", patterns)
+                return found or spec_ids.find(worktree or "", patterns)
+            except (re.error, TypeError, OverflowError, RecursionError):
+                pass
+    return None
+
+
+def _ask_git(checkout: Checkout) -> str | None:
+    import subprocess
+
+    command = ["git", f"--git-dir={checkout.git}", "branch", "--show-current"]
+    return os.fsdecode(subprocess.run(command, capture_output=True).stdout).strip() or None
