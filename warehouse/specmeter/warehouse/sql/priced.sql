@@ -1,0 +1,208 @@
+-- One row for each row of `billable`: its provider, tier, rate and cost.
+-- Rows of `prices` never overlap, so a call meets at most one. Rates have six
+-- places per million tokens, which makes twelve places of a dollar exact.
+with
+
+calls as (
+    select
+        seq,
+        sent_provider,
+        sent_model,
+        cast(started_at as date) as started_on,
+        hour(started_at) * 60 + minute(started_at) as started_minute,
+        nullif(nullif(lower(served_tier), ''), 'auto') as served_tier,
+        lower(requested_tier) as requested_tier,
+        lower(speed) as speed,
+        lower(inference_geo) as geo,
+        lower(server_address) as host,
+        is_total,
+        has_cache_split,
+        billing_mode,
+        uncached_input_tokens is null as lacks_input,
+        output_tokens is null as lacks_output,
+        cache_write_long_tokens is null as lacks_write_split,
+        coalesce(
+            uncached_input_tokens, cache_read_tokens, cache_write_tokens,
+            output_tokens, web_search_requests
+        ) is null as lacks_usage,
+        coalesce(uncached_input_tokens, 0) as uncached,
+        coalesce(cache_read_tokens, 0) as reads,
+        coalesce(cache_write_tokens, 0) as writes,
+        coalesce(cache_write_long_tokens, 0) as long_writes,
+        coalesce(output_tokens, 0) as outputs,
+        coalesce(web_search_requests, 0) as searches
+    from billable
+),
+
+classified as (
+    select
+        *,
+        -- Keeps one absurd count from overflowing, which would stop its batch.
+        least(uncached, reads, writes, long_writes, outputs, searches) >= 0
+        and greatest(uncached, reads, writes, outputs, searches) < 1000000000000000
+        and long_writes <= writes as is_possible,
+        case
+            when coalesce(served_tier, requested_tier) like '%batch%' then 'batch'
+            when speed in ('fast', 'ultrafast') then speed
+            when coalesce(served_tier, requested_tier, '') in (
+                '', 'auto', 'default', 'standard', 'standard_only', 'on_demand',
+                'unspecified', 'service_tier_standard', 'service_tier_unspecified',
+                'traffic_type_unspecified'
+            ) then 'standard'
+            when coalesce(served_tier, requested_tier) like '%flex%' then 'flex'
+            when coalesce(served_tier, requested_tier) like '%priority%' then 'priority'
+            else coalesce(served_tier, requested_tier)
+        end as tier,
+        geo not in ('', 'global', 'not_available')
+        or host like '%.api.openai.com%'
+        or host like '%.rep.googleapis.com%'
+        or (host like '%-aiplatform.googleapis.com%' and host not like '%global-%')
+            as is_regional,
+        -- One maker's SDK can call another seller, whose bill the call is on.
+        case
+            when host is null then null
+            when host like '%aiplatform.%googleapis.com%' then 'google'
+            when host like '%.azure.com%' then 'azure'
+            when host like '%bedrock%.amazonaws.com%' then 'aws'
+            when host like '%bedrock%.api.aws%' then 'aws'
+            when host like '%openrouter.ai%' then 'openrouter'
+            when host like '%bigmodel.cn%' then 'zhipuai'
+        end as host_provider
+    from calls
+),
+
+keyed as (
+    select
+        c.*,
+        coalesce(m.provider, '') as rate_provider,
+        coalesce(c.host_provider, m.provider) as provider,
+        m.has_free_searches,
+        m.note as model_note,
+        case when list_contains(m.tiers, c.tier) then c.tier else 'standard' end as rate_tier,
+        case
+            when m.has_regional_rate and c.is_regional then 'regional'
+            when m.has_vertex_rate and (m.is_vertex or c.host_provider = 'google') then 'vertex'
+            else 'global'
+        end as endpoint,
+        case when c.is_possible then c.uncached + c.reads + c.writes end as inputs
+    from classified as c
+    left join models as m
+        on c.sent_provider = m.sent_provider and c.sent_model = m.sent_model
+),
+
+costed as (
+    select
+        c.*,
+        p.price_id,
+        p.note as rate_note,
+        c.is_total and c.inputs > p.max_input_tokens as may_cross_cliff,
+        c.lacks_output and p.output_per_mtok is not null as lacks_charged_output,
+        c.lacks_write_split and c.writes > 0
+        and p.cache_write_long_per_mtok > p.cache_write_per_mtok as may_be_long_write,
+        c.reads > 0 and p.cache_read_per_mtok is null as lacks_read_rate,
+        case
+            when c.inputs > 0 and p.input_per_mtok is null then 'input is unpriced'
+            when c.outputs > 0 and p.output_per_mtok is null then 'output is unpriced'
+            when c.searches > 0 and p.web_search_per_1000 is null then 'web searches are unpriced'
+        end as unpriced_unit,
+        -- Millionths of a dollar, since division would give a float.
+        try_cast(
+            cast(c.uncached as decimal(19, 0)) * coalesce(p.input_per_mtok, 0)
+            + cast(c.reads as decimal(19, 0))
+            * coalesce(p.cache_read_per_mtok, p.input_per_mtok, 0)
+            + (cast(c.writes as decimal(19, 0)) - c.long_writes)
+            * coalesce(p.cache_write_per_mtok, 0)
+            + cast(c.long_writes as decimal(19, 0)) * coalesce(p.cache_write_long_per_mtok, 0)
+            + cast(c.outputs as decimal(19, 0)) * coalesce(p.output_per_mtok, 0)
+            + cast(c.searches as decimal(19, 0)) * 1000 * coalesce(p.web_search_per_1000, 0)
+            as decimal(18, 6)
+        ) as own_micros,
+        try_cast(
+            cast(c.uncached as decimal(19, 0))
+            * coalesce(p.list_input_per_mtok, p.input_per_mtok, 0)
+            + cast(c.reads as decimal(19, 0)) * coalesce(
+                p.list_cache_read_per_mtok, p.cache_read_per_mtok,
+                p.list_input_per_mtok, p.input_per_mtok, 0
+            )
+            + (cast(c.writes as decimal(19, 0)) - c.long_writes)
+            * coalesce(p.list_cache_write_per_mtok, p.cache_write_per_mtok, 0)
+            + cast(c.long_writes as decimal(19, 0))
+            * coalesce(p.list_cache_write_long_per_mtok, p.cache_write_long_per_mtok, 0)
+            + cast(c.outputs as decimal(19, 0))
+            * coalesce(p.list_output_per_mtok, p.output_per_mtok, 0)
+            + cast(c.searches as decimal(19, 0)) * 1000
+            * coalesce(p.list_web_search_per_1000, p.web_search_per_1000, 0)
+            as decimal(18, 6)
+        ) as list_micros
+    from keyed as c
+    left join prices as p
+        on c.rate_provider = p.provider
+        and c.sent_model = p.model
+        and c.rate_tier = p.tier
+        and c.endpoint = p.endpoint
+        and c.started_on >= coalesce(p.valid_from, date '0001-01-01')
+        and c.started_on <= coalesce(p.valid_until, date '9999-12-31')
+        and c.started_minute >= p.first_minute
+        and c.started_minute <= p.last_minute
+        -- A cliff is crossed by one call, never by a sum of calls.
+        and case when c.is_total then 0 else c.inputs end >= p.min_input_tokens
+        and case when c.is_total then 0 else c.inputs end
+        <= coalesce(p.max_input_tokens, 9223372036854775807)
+),
+
+judged as (
+    select
+        seq,
+        provider,
+        tier,
+        price_id,
+        billing_mode,
+        own_micros,
+        list_micros,
+        case
+            when lacks_usage then 'no usage was reported'
+            when not is_possible then 'impossible token counts'
+            when price_id is null and sent_model = '' then 'no model was reported'
+            when price_id is null then 'no price for this model'
+            when not has_cache_split then 'totals that do not tell cached input apart'
+            when own_micros is null or list_micros is null then 'a million dollars or more'
+            when list_micros = 0 then unpriced_unit
+        end as why_unpriced,
+        case
+            when unpriced_unit is not null then unpriced_unit
+            when lacks_input then 'input was not reported'
+            when lacks_charged_output then 'output was not reported'
+            when provider <> rate_provider then 'served by another seller than the rate''s'
+            when tier <> rate_tier then 'no rate for this tier; the standard rate is used'
+            when rate_note is not null then rate_note
+            when model_note is not null then model_note
+            when may_cross_cliff then 'a total whose calls may have crossed a long-context cliff'
+            when may_be_long_write then 'cache lifetime not reported; the short-lived rate is used'
+            when lacks_read_rate then 'no cache read rate; the input rate is used'
+            when served_tier is null and tier = requested_tier
+                and tier in ('priority', 'fast', 'ultrafast')
+                then 'tier as requested; the provider may have served a lower one'
+            when searches > 0 and has_free_searches then 'free searches are not deducted'
+        end as why_assumed
+    from costed
+)
+
+select
+    seq,
+    provider,
+    tier,
+    price_id,
+    case
+        when why_unpriced is null then cast(list_micros * 0.000001 as decimal(18, 12))
+    end as list_usd,
+    case
+        when billing_mode = 'plan' then cast(0 as decimal(18, 12))
+        when why_unpriced is null then cast(own_micros * 0.000001 as decimal(18, 12))
+    end as cost_usd,
+    case
+        when why_unpriced is not null then 'unpriced'
+        when why_assumed is not null then 'assumed'
+        else 'exact'
+    end as cost_basis,
+    coalesce(why_unpriced, why_assumed) as cost_note
+from judged
