@@ -48,6 +48,7 @@ class PriceBook:
         self._rules = rules
         self._models: dict[tuple[str, str], dict[str, Any]] = {}
         self._schedules: dict[tuple[str, str], Schedule] = {}
+        self._prices: dict[tuple[str, str], pa.Table] = {}
 
     def tables(self, models: Iterable[tuple[str | None, str | None]]) -> dict[str, pa.Table]:
         """`models` and `prices` for these (provider, model) pairs, spelled as they were sent."""
@@ -57,14 +58,14 @@ class PriceBook:
                 self._models[pair] = self._resolve(*pair)
         resolved = [self._models[pair] for pair in pairs]
         sold = sorted({(each["provider"] or "", each["sent_model"]) for each in resolved})
-        rates = [row for key in sold for row in self._schedules[key].rows]
+        rates = [self._prices[key] for key in sold]
         return {
             "models": pa.Table.from_pylist(resolved, _MODELS),
-            "prices": pa.Table.from_pylist(rates, _PRICES),
+            "prices": pa.concat_tables([_PRICES.empty_table(), *rates]).combine_chunks(),
         }
 
     def _resolve(self, sent_provider: str, model: str) -> dict[str, Any]:
-        # These import genai-prices, which takes a third of a second.
+        # These import genai-prices, which a run with no new model never needs.
         from specmeter.warehouse.prices import lookup
         from specmeter.warehouse.prices.schedule import Schedule
 
@@ -73,12 +74,14 @@ class PriceBook:
         key = (provider or "", model)
         if key not in self._schedules:
             self._schedules[key] = Schedule(self._table, self._rules, *key)
+            self._prices[key] = pa.Table.from_pylist(self._schedules[key].rows, _PRICES)
         schedule = self._schedules[key]
 
         note = None
-        is_stranger = sent_provider and not lookup.spelled(providers, sent_provider)
-        if is_stranger and provider in providers and provider not in _CLOSED_MAKERS:
-            note = "unknown provider; the rates of the model's maker are used"
+        named = lookup.spelled(providers, sent_provider)
+        is_hosted = (sent_provider and not named) or (named != provider and "/" in model)
+        if is_hosted and provider in providers and provider not in _CLOSED_MAKERS:
+            note = "the seller is inferred from the model's name; other hosts charge differently"
         elif "us-gov." in model:
             note = "GovCloud may charge more than the regional rate"
         return {

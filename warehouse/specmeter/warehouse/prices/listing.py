@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from genai_prices import types
 
-from specmeter.warehouse.prices.rules import MAX_RATE, TOKEN_UNITS, Rates
+from specmeter.warehouse.prices.rules import TOKEN_UNITS, Rates
 
 _TABLE_KEYS = {
     "input": "input_mtok",
@@ -38,11 +38,14 @@ _REGIONAL_SINCE = {
     ("anthropic", "claude"): (4, 6),
     ("azure", "claude"): (4, 6),
     ("google", "claude"): (4, 5),
+    ("google", "gemini"): (3, 0),
     ("openai", "gpt"): (5, 4),
 }
-_VERSION = re.compile(r"-(\d+)(?:[-.](\d\d?)\b)?")
+_GEMINI_REGIONAL_FROM = dt.date(2026, 7, 1)
+# Not the 35 of Azure's `gpt-35-turbo`, nor the 20 of `gpt-oss-20b`.
+_VERSION = re.compile(r"-(1?\d)\b(?:[-.](\d\d?)\b)?")
 # The table follows the Gemini API. Vertex AI kept the rates of the day given.
-_VERTEX_STAYS_AT = {"gemini-2.5-pro": dt.date(2026, 11, 30)}
+_VERTEX_STAYS_AT = dict.fromkeys(("gemini-2.5-pro", "gemini-2.5-flash"), dt.date(2026, 11, 30))
 
 
 class Terms(NamedTuple):
@@ -77,14 +80,14 @@ class Listing:
         self.endpoints = set()
         since = _REGIONAL_SINCE.get((provider, self._maker))
         version = _VERSION.search(entry.id) if self._maker in entry.id else None
-        if since and version and since <= (int(version[1]), int(version[2] or 0)) < (20, 0):
+        if since and version and since <= (int(version[1]), int(version[2] or 0)):
             self.endpoints.add("regional")
         if provider == "google" and entry.id in _VERTEX_STAYS_AT:
             self.endpoints.add("vertex")
         self.has_free_searches = provider == "google" and self._maker == "gemini"
 
         # Where a rate can change.
-        self.days: set[dt.date] = set()
+        self.days = {_GEMINI_REGIONAL_FROM}
         self.minutes: set[int] = set()
         self.input_tokens: set[int] = set()
         self._keys: set[str] = set()
@@ -117,18 +120,26 @@ class Listing:
         if "input" in rates:
             if "cache_write" in rates and self._maker in ("claude", "gpt"):
                 rates.setdefault("cache_write_long", rates["input"] * _LONG_WRITE)
-            rates.setdefault("cache_write", rates["input"])
-            rates.setdefault("cache_write_long", rates["cache_write"])
-        is_regional = terms.endpoint == "regional" and "regional" in self.endpoints
-        return _scaled(rates, _REGIONAL) if is_regional else rates
+            elif self._maker != "claude":  # Other makers list a write only if it costs extra.
+                rates.setdefault(
+                    "cache_write_long", rates.setdefault("cache_write", rates["input"])
+                )
+        return _scaled(rates, _REGIONAL) if self._pays_uplift(terms) else rates
 
-    def doubt(self, tier: str) -> str | None:
+    def doubt(self, terms: Terms) -> str | None:
         """Why a cost at these rates is not exact, if it is not."""
+        tier = terms.tier
+        if self._maker == "gemini" and self._pays_uplift(terms):
+            return "no regional rate is listed; the usual 1.1 times global is used"
         if tier not in self._variants and self._usual.get(tier, 0) > 1:
             return f"no {tier} rate is listed; the usual {self._usual[tier]} times standard is used"
         if any(key.startswith(("output_", "requests_")) for key in self._keys - {"output_mtok"}):
             return "text rates only; the model also charges for other output or by the request"
         return None
+
+    def _pays_uplift(self, terms: Terms) -> bool:
+        is_early = self._maker == "gemini" and terms.day < _GEMINI_REGIONAL_FROM
+        return terms.endpoint == "regional" and "regional" in self.endpoints and not is_early
 
     def _is_free(self) -> bool:
         """An entry with no rates is more often a gap in the table, or part of a subscription."""
@@ -161,7 +172,7 @@ class Listing:
             if isinstance(rate, types.TieredPrices):
                 passed = [tier.price for tier in rate.tiers if terms.input_tokens > tier.start]
                 rate = passed[-1] if passed else rate.base
-            if rate is not None and 0 <= rate <= MAX_RATE:
+            if rate is not None:
                 rates[unit] = rate
         return rates
 

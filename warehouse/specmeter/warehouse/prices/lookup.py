@@ -43,6 +43,8 @@ def spelled(providers: Providers, spelling: str) -> str | None:
     for provider, pattern in _SPELLINGS.items():
         if pattern.search(spelling):
             return provider
+    if spelling in providers:
+        return spelling
     listed = list(providers.values())
     for name in (spelling.replace("_", "-"), re.split(r"[._ ]", spelling)[0]):
         if found := find_provider_by_id(listed, name):
@@ -121,6 +123,15 @@ def _is_same_model(entry: types.ModelInfo, name: str) -> bool:
         elif any(_core(text) == core for text in vars(clause).values()):
             return True
     return _core(entry.id) == core
+
+
+def compile_patterns(providers: Providers) -> None:
+    """Raise `re.error` now for a pattern that would fail a later look-up."""
+    for provider in providers.values():
+        clauses = [provider.provider_match, provider.model_match]
+        for clause in filter(None, clauses + [entry.match for entry in provider.models]):
+            for leaf in _leaves(clause):
+                leaf.is_match("")
 
 
 def _leaves(clause: types.MatchLogic) -> Iterator[types.MatchLogic]:

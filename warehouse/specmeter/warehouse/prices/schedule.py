@@ -17,6 +17,7 @@ from specmeter.warehouse.prices.table import Table
 _DAY = dt.timedelta(days=1)
 _FIRST_DAY = dt.date(1970, 1, 1)
 _MINUTES_A_DAY = 24 * 60
+_RATE_LIMIT = 999_999
 
 _Point = TypeVar("_Point", int, dt.date)
 _Value = TypeVar("_Value")
@@ -51,8 +52,9 @@ class Schedule:
         listings = [self._listing, *(each.listing for each in self._rules)]
         self._listings = [listing for listing in listings if listing]
 
-        tiers = {each.rule.tier for each in self._rules if each.rule.tier}
-        self.tiers = sorted(tiers.union({"standard"}, *(each.tiers for each in self._listings)))
+        tiers: set[str] = {each.rule.tier for each in self._rules if each.rule.tier}
+        tiers = tiers.union(*(each.tiers for each in self._listings))
+        self.tiers = ["standard", *sorted(tiers - {"standard"})]
         self.endpoints = sorted({"global"}.union(*(each.endpoints for each in self._listings)))
         self.has_free_searches = any(each.has_free_searches for each in self._listings)
         self.rows = list(self._rows())
@@ -129,7 +131,7 @@ class Schedule:
 def _quote(terms: Terms, listing: Listing | None, applied: _Rule | None) -> _Quote:
     listed = listing.rates(terms) if listing else {}
     own = listed
-    doubt = listing.doubt(terms.tier) if listing else None
+    doubt = listing.doubt(terms) if listing else None
     if terms.tier != "standard" and not (listing and terms.tier in listing.tiers):
         doubt = f"no {terms.tier} rate is known; the standard rate is used"
     if applied:
@@ -151,24 +153,24 @@ def _own_rates(rule: PriceRule, listed: Rates, base: Rates) -> Rates:
         own[unit] = rate * listed[unit] / base[unit] if base.get(unit) and unit in listed else rate
     # Where the list has no premium for a write, the user's own rates have none either.
     for unit, plain in (("cache_write", "input"), ("cache_write_long", "cache_write")):
-        if unit not in rule.rates and plain in own and listed.get(unit) == listed.get(plain):
+        if unit not in rule.rates and unit in listed and listed[unit] == listed.get(plain):
             own[unit] = own[plain]
     return own
 
 
 def _rounded(rates: Rates) -> Rates:
-    return {unit: rate.quantize(RATE_STEP, ROUND_HALF_UP) for unit, rate in rates.items()}
+    """The rates as their columns hold them. One that no column can hold counts as unknown."""
+    held = {unit: rate for unit, rate in rates.items() if 0 <= rate < _RATE_LIMIT}
+    return {unit: rate.quantize(RATE_STEP, ROUND_HALF_UP) for unit, rate in held.items()}
 
 
 def _runs(
     first: _Point, changes: Iterable[_Point], value_at: Callable[[_Point], _Value]
 ) -> list[tuple[_Point, _Point | None, _Value]]:
     """Each longest stretch with one value, as (its start, the next one's start, the value)."""
-    starts: list[_Point] = []
-    values: list[_Value] = []
-    for point in sorted({first, *(change for change in changes if change > first)}):
-        value = value_at(point)
-        if not values or value != values[-1]:
-            starts.append(point)
-            values.append(value)
-    return list(zip(starts, [*starts[1:], None], values, strict=True))
+    runs: list[tuple[_Point, _Point | None, _Value]] = [(first, None, value_at(first))]
+    for point in sorted(changes):
+        start, _, value = runs[-1]
+        if point > start and (changed := value_at(point)) != value:
+            runs[-1:] = [(start, point, value), (point, None, changed)]
+    return runs

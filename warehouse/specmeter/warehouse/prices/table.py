@@ -2,6 +2,8 @@
 
 import datetime as dt
 import functools
+import re
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
@@ -15,7 +17,7 @@ if TYPE_CHECKING:
 
 # The package does not date its data, so the pinned release is dated here.
 BUNDLED_VERSION = "0.4.2"
-BUNDLED_ON = dt.date(2026, 12, 31)
+BUNDLED_ON = dt.date(2026, 12, 28)
 
 MAX_BYTES = 32 * 2**20
 _NEEDED_PROVIDERS = ("anthropic", "openai", "google")
@@ -35,7 +37,7 @@ class _Fetched(msgspec.Struct):
 
 
 class _Feed(msgspec.Struct):
-    providers: list[Any]
+    providers: msgspec.Raw
 
 
 class Table:
@@ -62,7 +64,7 @@ class Table:
 
             return {provider.id: provider for provider in providers}
         try:
-            return _parse(msgspec.json.decode(self._fetched.providers))
+            return _parse(self._fetched.providers)
         except ValueError as error:
             raise self._damaged(error) from error
 
@@ -77,6 +79,8 @@ def update(home: Home, url: str | None = None) -> int:
     import httpx2
     from genai_prices.update_prices import DEFAULT_UPDATE_URL
 
+    from specmeter.warehouse.prices.lookup import compile_patterns
+
     try:
         address = httpx2.URL(url or DEFAULT_UPDATE_URL)
         body = bytearray()
@@ -87,26 +91,29 @@ def update(home: Home, url: str | None = None) -> int:
                 body += chunk
                 if len(body) > MAX_BYTES:
                     raise ValueError(f"the answer is over {MAX_BYTES // 2**20} MiB")
-        feed = msgspec.json.decode(body, type=_Feed | list[Any])
-        raw = feed.providers if isinstance(feed, _Feed) else feed
+        # The feed is an object now and was a bare array of providers before.
+        is_array = body.lstrip().startswith(b"[")
+        raw = msgspec.Raw(body) if is_array else msgspec.json.decode(body, type=_Feed).providers
         providers = _parse(raw)
-    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, RecursionError) as error:
+        compile_patterns(providers)
+    except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, RecursionError, re.error) as error:
         raise SpecmeterError(
             f"Could not get a price table: {error}. The current one stays in force."
         ) from error
     today = dt.datetime.now(dt.UTC).date()
-    fetched = _Fetched(address.host, today, msgspec.Raw(msgspec.json.encode(raw)))
+    fetched = _Fetched(address.host, today, raw)
     home.create()
     durable.write(home.price_table, msgspec.json.encode(fetched))
     return sum(len(provider.models) for provider in providers.values())
 
 
-def _parse(raw: list[Any]) -> dict[str, "Provider"]:
+def _parse(raw: msgspec.Raw) -> dict[str, "Provider"]:
     import pydantic
     from genai_prices.types import _providers_from_raw
 
     # Extractors read API responses, and may name units that this release does not know.
-    listed = [{**each, "extractors": None} if isinstance(each, dict) else each for each in raw]
+    listed = msgspec.json.Decoder(list[dict[str, Any]], float_hook=Decimal).decode(raw)
+    listed = [provider | {"extractors": None} for provider in listed]
     try:
         providers = {provider.id: provider for provider in _providers_from_raw(listed)}
     except pydantic.ValidationError as error:

@@ -21,10 +21,6 @@ calls as (
         uncached_input_tokens is null as lacks_input,
         output_tokens is null as lacks_output,
         cache_write_long_tokens is null as lacks_write_split,
-        coalesce(
-            uncached_input_tokens, cache_read_tokens, cache_write_tokens,
-            output_tokens, web_search_requests
-        ) is null as lacks_usage,
         coalesce(uncached_input_tokens, 0) as uncached,
         coalesce(cache_read_tokens, 0) as reads,
         coalesce(cache_write_tokens, 0) as writes,
@@ -67,6 +63,11 @@ classified as (
             when host like '%bedrock%.api.aws%' then 'aws'
             when host like '%openrouter.ai%' then 'openrouter'
             when host like '%bigmodel.cn%' then 'zhipuai'
+            when host like '%groq.com%' then 'groq'
+            when host like '%api.together.%' then 'together'
+            when host like '%fireworks.ai%' then 'fireworks'
+            when host like '%cerebras.ai%' then 'cerebras'
+            when host like '%githubcopilot.com%' then 'github-copilot'
         end as host_provider
     from calls
 ),
@@ -90,52 +91,77 @@ keyed as (
         on c.sent_provider = m.sent_provider and c.sent_model = m.sent_model
 ),
 
+-- A missing cache rate falls back to the nearest one, a missing list rate to
+-- the user's own, and the rest to nothing. `costed` flags the calls affected.
+rates as (
+    select
+        *,
+        coalesce(input_per_mtok, 0) as own_input,
+        coalesce(cache_read_per_mtok, input_per_mtok, 0) as own_read,
+        coalesce(cache_write_per_mtok, input_per_mtok, 0) as own_write,
+        coalesce(cache_write_long_per_mtok, cache_write_per_mtok, input_per_mtok, 0)
+            as own_long_write,
+        coalesce(output_per_mtok, 0) as own_output,
+        coalesce(web_search_per_1000, 0) as own_search
+    from prices
+),
+
+list_rates as (
+    select
+        *,
+        coalesce(list_input_per_mtok, own_input) as list_input,
+        coalesce(list_cache_read_per_mtok, cache_read_per_mtok, list_input_per_mtok, own_input)
+            as list_read,
+        coalesce(list_cache_write_per_mtok, cache_write_per_mtok, list_input_per_mtok, own_input)
+            as list_write,
+        coalesce(
+            list_cache_write_long_per_mtok, cache_write_long_per_mtok,
+            cache_write_per_mtok, list_input_per_mtok, own_input
+        ) as list_long_write,
+        coalesce(list_output_per_mtok, own_output) as list_output,
+        coalesce(list_web_search_per_1000, own_search) as list_search
+    from rates
+),
+
 costed as (
     select
         c.*,
         p.price_id,
         p.note as rate_note,
         c.is_total and c.inputs > p.max_input_tokens as may_cross_cliff,
-        c.lacks_output and p.output_per_mtok is not null as lacks_charged_output,
         c.lacks_write_split and c.writes > 0
         and p.cache_write_long_per_mtok > p.cache_write_per_mtok as may_be_long_write,
-        c.reads > 0 and p.cache_read_per_mtok is null as lacks_read_rate,
+        (c.reads > 0 and p.cache_read_per_mtok is null)
+        or (c.writes > c.long_writes and p.cache_write_per_mtok is null)
+        or (c.long_writes > 0 and p.cache_write_long_per_mtok is null) as lacks_cache_rate,
         case
             when c.inputs > 0 and p.input_per_mtok is null then 'input is unpriced'
             when c.outputs > 0 and p.output_per_mtok is null then 'output is unpriced'
             when c.searches > 0 and p.web_search_per_1000 is null then 'web searches are unpriced'
-        end as unpriced_unit,
+            when c.lacks_input then 'input was not reported'
+            when c.lacks_output and p.output_per_mtok is not null then 'output was not reported'
+        end as missing_part,
         -- Millionths of a dollar, since division would give a float.
         try_cast(
-            cast(c.uncached as decimal(19, 0)) * coalesce(p.input_per_mtok, 0)
-            + cast(c.reads as decimal(19, 0))
-            * coalesce(p.cache_read_per_mtok, p.input_per_mtok, 0)
-            + (cast(c.writes as decimal(19, 0)) - c.long_writes)
-            * coalesce(p.cache_write_per_mtok, 0)
-            + cast(c.long_writes as decimal(19, 0)) * coalesce(p.cache_write_long_per_mtok, 0)
-            + cast(c.outputs as decimal(19, 0)) * coalesce(p.output_per_mtok, 0)
-            + cast(c.searches as decimal(19, 0)) * 1000 * coalesce(p.web_search_per_1000, 0)
+            cast(c.uncached as decimal(19, 0)) * p.own_input
+            + cast(c.reads as decimal(19, 0)) * p.own_read
+            + (cast(c.writes as decimal(19, 0)) - c.long_writes) * p.own_write
+            + cast(c.long_writes as decimal(19, 0)) * p.own_long_write
+            + cast(c.outputs as decimal(19, 0)) * p.own_output
+            + cast(c.searches as decimal(19, 0)) * 1000 * p.own_search
             as decimal(18, 6)
         ) as own_micros,
         try_cast(
-            cast(c.uncached as decimal(19, 0))
-            * coalesce(p.list_input_per_mtok, p.input_per_mtok, 0)
-            + cast(c.reads as decimal(19, 0)) * coalesce(
-                p.list_cache_read_per_mtok, p.cache_read_per_mtok,
-                p.list_input_per_mtok, p.input_per_mtok, 0
-            )
-            + (cast(c.writes as decimal(19, 0)) - c.long_writes)
-            * coalesce(p.list_cache_write_per_mtok, p.cache_write_per_mtok, 0)
-            + cast(c.long_writes as decimal(19, 0))
-            * coalesce(p.list_cache_write_long_per_mtok, p.cache_write_long_per_mtok, 0)
-            + cast(c.outputs as decimal(19, 0))
-            * coalesce(p.list_output_per_mtok, p.output_per_mtok, 0)
-            + cast(c.searches as decimal(19, 0)) * 1000
-            * coalesce(p.list_web_search_per_1000, p.web_search_per_1000, 0)
+            cast(c.uncached as decimal(19, 0)) * p.list_input
+            + cast(c.reads as decimal(19, 0)) * p.list_read
+            + (cast(c.writes as decimal(19, 0)) - c.long_writes) * p.list_write
+            + cast(c.long_writes as decimal(19, 0)) * p.list_long_write
+            + cast(c.outputs as decimal(19, 0)) * p.list_output
+            + cast(c.searches as decimal(19, 0)) * 1000 * p.list_search
             as decimal(18, 6)
         ) as list_micros
     from keyed as c
-    left join prices as p
+    left join list_rates as p
         on c.rate_provider = p.provider
         and c.sent_model = p.model
         and c.rate_tier = p.tier
@@ -160,25 +186,24 @@ judged as (
         own_micros,
         list_micros,
         case
-            when lacks_usage then 'no usage was reported'
+            when lacks_input and lacks_output and inputs = 0 and searches = 0
+                then 'no usage was reported'
             when not is_possible then 'impossible token counts'
             when price_id is null and sent_model = '' then 'no model was reported'
             when price_id is null then 'no price for this model'
             when not has_cache_split then 'totals that do not tell cached input apart'
             when own_micros is null or list_micros is null then 'a million dollars or more'
-            when list_micros = 0 then unpriced_unit
+            when list_micros = 0 then missing_part
         end as why_unpriced,
         case
-            when unpriced_unit is not null then unpriced_unit
-            when lacks_input then 'input was not reported'
-            when lacks_charged_output then 'output was not reported'
+            when missing_part is not null then missing_part
             when provider <> rate_provider then 'served by another seller than the rate''s'
             when tier <> rate_tier then 'no rate for this tier; the standard rate is used'
             when rate_note is not null then rate_note
             when model_note is not null then model_note
             when may_cross_cliff then 'a total whose calls may have crossed a long-context cliff'
             when may_be_long_write then 'cache lifetime not reported; the short-lived rate is used'
-            when lacks_read_rate then 'no cache read rate; the input rate is used'
+            when lacks_cache_rate then 'a cache rate is missing; the nearest rate is used'
             when served_tier is null and tier = requested_tier
                 and tier in ('priority', 'fast', 'ultrafast')
                 then 'tier as requested; the provider may have served a lower one'
