@@ -35,6 +35,8 @@ SIGNAL_OF_KEY: dict[str, Signal] = {
     message.fields[0].json_name: signal for signal, message in _MESSAGES.items()
 }
 MAX_BODY_BYTES = 64 << 20
+# More than real telemetry fits into the largest body. Each costs some 300 bytes while converting.
+MAX_JSON_OBJECTS = 3_000_000
 
 _HEX_FIELDS = {"trace_id", "span_id", "parent_span_id"}
 _JSON_TYPES: dict[int, Any] = {
@@ -109,6 +111,8 @@ def _variant(signal: Signal, edit: Callable[[DescriptorProto], None]) -> type[Me
 
 def _from_json(signal: Signal, body: bytes) -> bytes:
     """Both steps run in C: this is many times faster than protobuf's own `json_format`."""
+    if len(body) > MAX_JSON_OBJECTS and body.count(b"{") > MAX_JSON_OBJECTS:
+        raise ValueError(f"it has over {MAX_JSON_OBJECTS:,} objects; send smaller batches")
     if b"\\ud" in body or b"\\uD" in body:
         # JavaScript cuts long text in the middle of a character; that must not cost the batch.
         body = _SURROGATE.sub(lambda found: b"\\ufffd" if found[1] else found[0], body)
@@ -131,7 +135,7 @@ def _json_decoder(signal: Signal) -> msgspec.json.Decoder[dict[str, Any]]:
 def _json_type(message: Descriptor, known: dict[str, Any]) -> Any:
     """A TypedDict for `message`: decoding into it checks types and skips unknown keys."""
     if message.full_name not in known:
-        shape = known[message.full_name] = TypedDict(message.name, {}, total=False)  # type: ignore[misc]
+        shape = known[message.full_name] = TypedDict(message.name, {}, total=False)  # type: ignore[operator]
         # Filled in afterwards, because values nest.
         for field in message.fields:
             if field.message_type:

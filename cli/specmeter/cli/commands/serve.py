@@ -1,0 +1,45 @@
+"""`specmeter serve`."""
+
+import click
+
+_PORT = click.IntRange(0, 65535)
+
+
+@click.command("serve", context_settings={"show_default": True})
+@click.option(
+    "--host",
+    default="localhost",
+    help="Where to receive. Beyond loopback, senders must show $SPECMETER_TOKEN.",
+)
+@click.option("--http-port", type=_PORT, metavar="PORT", default=4318, help="For OTLP/HTTP.")
+@click.option("--grpc-port", type=_PORT, metavar="PORT", default=4317, help="For OTLP/gRPC.")
+@click.option(
+    "--dashboard-port", type=_PORT, metavar="PORT", default=8501, help="Always on loopback."
+)
+@click.option("--no-dashboard", is_flag=True, help="Only receive and load.")
+@click.option("--watch", is_flag=True, help="Also follow coding agents' transcripts as they grow.")
+def command(
+    host: str, http_port: int, grpc_port: int, dashboard_port: int, no_dashboard: bool, watch: bool
+) -> None:
+    """Receive OpenTelemetry data, load it and serve the dashboard.
+
+    Port 0 picks a free port. Ctrl-C loads what was received, then stops.
+
+    \b
+    Example:
+      specmeter serve --watch
+    """
+    from specmeter.cli.supervisor import Server
+    from specmeter.warehouse.home import Home
+
+    with Server(
+        Home.default(),
+        host=host,
+        http_port=http_port,
+        grpc_port=grpc_port,
+        dashboard_port=None if no_dashboard else dashboard_port,
+        watch=watch,
+    ) as server:
+        click.echo(f"{server.summary()}\nReady. Ctrl-C stops the server.")
+        server.wait()
+        click.echo("Stopping once all that was received is loaded.", err=True)

@@ -1,0 +1,75 @@
+"""Where the servers listen, and the token that listening beyond this machine needs."""
+
+import errno
+import ipaddress
+import os
+import socket
+
+from specmeter.warehouse.errors import SpecmeterError
+
+TOKEN_VARIABLE = "SPECMETER_TOKEN"
+WILDCARDS = ("0.0.0.0", "::")
+
+
+def token_for(host: str) -> str | None:
+    """The token that senders must show, if one is set. Beyond loopback, one has to be."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise SpecmeterError(f"${TOKEN_VARIABLE} travels in a header: use printable ASCII only.")
+    if not token and not all(ipaddress.ip_address(each).is_loopback for each in resolve(host)):
+        raise SpecmeterError(
+            f"Listening on {host} lets other machines in, so it needs a token. Set one first: "
+            f"export {TOKEN_VARIABLE}=$(openssl rand -hex 32)"
+        )
+    return token or None
+
+
+def resolve(host: str) -> list[str]:
+    """The addresses to listen on for `host`."""
+    if host == "localhost":
+        # Whatever the hosts file says: some exporters try only one of the two.
+        return ["127.0.0.1", "::1"] if _has_ipv6() else ["127.0.0.1"]
+    if host in WILDCARDS:
+        # gRPC takes either wildcard to mean both families, so HTTP does the same.
+        return ["::"] if _has_ipv6() else ["0.0.0.0"]
+    try:
+        found = socket.getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise SpecmeterError(f"Cannot find the host {host!r}: {error}") from error
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))
+
+
+def listen(host: str, port: int, option: str) -> list[socket.socket]:
+    """A socket for each address of `host`, all on one port. `option` is what sets that port."""
+    sockets: list[socket.socket] = []
+    for address in resolve(host):
+        family = socket.AF_INET6 if ":" in address else socket.AF_INET
+        try:
+            sockets.append(
+                socket.create_server((address, port), family=family, dualstack_ipv6=address == "::")
+            )
+        except OSError as error:
+            for opened in sockets:
+                opened.close()
+            if error.errno == errno.EADDRINUSE:
+                raise SpecmeterError(
+                    f"Port {port} is already in use on {address}. Stop the program that has it "
+                    f"(`lsof -i :{port}` names it), or choose another port with {option}."
+                ) from error
+            cause = os.strerror(error.errno or 0)
+            raise SpecmeterError(f"Cannot listen on {authority(address, port)}: {cause}") from error
+        port = sockets[0].getsockname()[1]
+    return sockets
+
+
+def authority(host: str, port: int) -> str:
+    """`host` and `port` as a URL spells them."""
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
+
+
+def _has_ipv6() -> bool:
+    try:
+        socket.create_server(("::1", 0), family=socket.AF_INET6).close()
+    except OSError:
+        return False
+    return True

@@ -1,0 +1,63 @@
+"""Runs both transports on one event loop."""
+
+import asyncio
+import gc
+import threading
+
+import uvicorn
+import uvloop
+
+from specmeter.collector.receiver import addresses, over_grpc, over_http
+from specmeter.collector.receiver.access import Access
+from specmeter.collector.receiver.intake import Intake
+from specmeter.collector.receiver.refusals import Tally
+from specmeter.warehouse.errors import SpecmeterError
+from specmeter.warehouse.home import Home
+
+_GRACE_SECONDS = 5
+# Longer than exporters pause or keep idle connections: one closed as they reuse it costs a retry.
+_KEEP_ALIVE_SECONDS = 120
+
+
+def run(home: Home, stop: threading.Event, host: str, http_port: int, grpc_port: int) -> None:
+    """Receive until `stop` is set, then finish the requests in hand."""
+    # Converting JSON makes many short-lived objects and no cycles; collecting them is wasted time.
+    gc.freeze()
+    gc.set_threshold(100_000)
+    uvloop.run(_serve(home, stop, host, http_port, grpc_port))
+
+
+async def _serve(
+    home: Home, stop: threading.Event, host: str, http_port: int, grpc_port: int
+) -> None:
+    shared = Intake(home), Access(host, addresses.token_for(host)), Tally()
+    grpc_server = over_grpc.server(*shared)
+    for address in addresses.resolve(host):
+        target = addresses.authority(address, grpc_port)
+        try:
+            grpc_server.add_insecure_port(target)
+        except RuntimeError as error:
+            raise SpecmeterError(f"Cannot listen for gRPC on {target}: is it in use?") from error
+    # HTTP opens last, so that whoever reaches it can reach gRPC too.
+    sockets = addresses.listen(host, http_port, "--http-port")
+    await grpc_server.start()
+    config = uvicorn.Config(
+        over_http.App(*shared),
+        interface="asgi3",
+        http="httptools",
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="warning",
+        access_log=False,
+        proxy_headers=False,
+        server_header=False,
+        timeout_keep_alive=_KEEP_ALIVE_SECONDS,
+        timeout_graceful_shutdown=_GRACE_SECONDS,
+    )
+    http_server = uvicorn.Server(config)
+    serving = asyncio.create_task(http_server.serve(sockets))
+    while not stop.is_set() and not serving.done():
+        await asyncio.wait([serving], timeout=0.1)
+    http_server.should_exit = True
+    await asyncio.gather(serving, grpc_server.stop(_GRACE_SECONDS))
