@@ -87,6 +87,14 @@ def describe(cwd: str, branch: str | None) -> dict[str, str]:
     return {key: value for key, value in attributes.items() if value}
 
 
+def is_throwaway(context: dict[str, str]) -> bool:
+    """Whether `context` is a worktree that Claude Code made to isolate one subagent.
+
+    Neither it nor its branch names a SPEC, and the conversation has not moved there.
+    """
+    return bool(re.fullmatch(r"agent-[0-9a-f]{7,}", context.get(names.WORKTREE, "")))
+
+
 def settings(checkout: Checkout) -> dict[str, Any]:
     """A repository's own settings; a worktree without the file has the main checkout's.
 

@@ -1,0 +1,1 @@
+"""Connecting agents to a collector: through their settings, or through their environment."""

@@ -1,0 +1,1 @@
+"""A MoAI-ADK repository: its SPEC folders, and what each has cost."""
