@@ -51,7 +51,7 @@ def find(summary: sweep.Summary) -> dict[str, os.stat_result]:
         name: status
         for folder in files.default_folders()
         for name, status in files.walk(folder, summary.fail)
-        if name.endswith(files.SUFFIXES) and not name.endswith(".meta.json")
+        if files.is_named_like_one(name)
     }
 
 

@@ -1,6 +1,7 @@
 """Finding transcripts, telling whose they are, and reading them on from a cursor."""
 
 import contextlib
+import io
 import json
 import os
 import re
@@ -19,7 +20,6 @@ from specmeter.collector.transcripts.gemini_cli import GeminiCli
 from specmeter.collector.transcripts.parser import Parser
 
 PARSERS: dict[str, type[Parser]] = {kind.agent: kind for kind in (ClaudeCode, Codex, GeminiCli)}
-SUFFIXES = (".jsonl", ".jsonl.record", ".json")
 
 # One read's records stay in memory, so a larger file is read in turns.
 READ_BYTES = 64 << 20
@@ -27,6 +27,7 @@ MAX_LINE_BYTES = 128 << 20
 _CHECKED_BYTES = 1024
 _SNIFFED_LINES = 50
 _SNIFFED_BYTES = 16 << 20
+_NAME = re.compile(r"\.jsonl(?:\.record|\.zst)?$|/chats/.*\.json$")
 _GEMINI_HEADER = re.compile(rb'\W*\{\s*"sessionId":\s*"[^"]*",\s*"projectHash"')
 
 
@@ -67,6 +68,11 @@ def default_folders() -> list[Path]:
     return [folder.expanduser() for folder in folders]
 
 
+def is_named_like_one(path: str) -> bool:
+    """Whether an agent would give a transcript this path."""
+    return bool(_NAME.search(path))
+
+
 def walk(path: Path, on_error: Callable[[OSError], None]) -> Iterator[tuple[str, os.stat_result]]:
     """The regular files at or under `path`. Links are followed, to each folder once."""
     waiting, visited = [str(path.resolve())], set()
@@ -88,15 +94,16 @@ def walk(path: Path, on_error: Callable[[OSError], None]) -> Iterator[tuple[str,
 
 def recognise(path: Path) -> str | None:
     """The agent that wrote `path`, by its first rows."""
-    with path.open("rb") as file:
-        if _GEMINI_HEADER.match(file.read(_CHECKED_BYTES)):
+    with _open(path, 1 << 14) as file:
+        if _GEMINI_HEADER.match(file.peek()):
             return GeminiCli.agent
-        file.seek(0)
+        left = _SNIFFED_BYTES
         for _ in range(_SNIFFED_LINES):
-            if file.tell() > _SNIFFED_BYTES:
+            if not (line := file.readline(left)):
                 break
+            left -= len(line)
             with contextlib.suppress(ValueError, RecursionError):
-                match json.loads(file.readline(_SNIFFED_BYTES)):
+                match json.loads(line):
                     case {"sessionId": str(), "projectHash": _} | {"type": "gemini", "id": _}:
                         return GeminiCli.agent
                     case {"type": str(), "sessionId": str()}:
@@ -110,8 +117,8 @@ def recognise(path: Path) -> str | None:
 
 def read(path: Path, cursor: Cursor | None, out: dict[str, wire.Records]) -> Reading | None:
     """Add what follows `cursor` to its agent's records. None if the file is no transcript."""
-    with path.open("rb", buffering=1 << 18) as file:
-        parser = _resume(file, cursor) if cursor else None
+    with _open(path, 1 << 18) as file:
+        parser = _resume(file, cursor) if cursor and file.seekable() else None
         if cursor is None or parser is None:
             if not (agent := recognise(path)):
                 return None
@@ -119,7 +126,8 @@ def read(path: Path, cursor: Cursor | None, out: dict[str, wire.Records]) -> Rea
         records = out.setdefault(cursor.agent, wire.Records(cursor.agent))
         reading = Reading(cursor)
         start = cursor.offset
-        file.seek(start)
+        if start:
+            file.seek(start)
         is_document = cursor.agent == GeminiCli.agent and path.suffix == ".json"
         next_line = file.read if is_document else file.readline
         while not reading.has_more and (line := next_line(MAX_LINE_BYTES)):
@@ -140,12 +148,21 @@ def read(path: Path, cursor: Cursor | None, out: dict[str, wire.Records]) -> Rea
                     reading.first_damage = reading.first_damage or f"{cursor.lines + 1}: {fault}"
             cursor.offset += len(line)
             cursor.lines += line[-1:] == b"\n"
-            reading.has_more = cursor.offset - start >= READ_BYTES
+            reading.has_more = cursor.offset - start >= READ_BYTES and file.seekable()
         parser.flush(records)
-        cursor.checksum = _checksum(file, cursor.offset)
+        cursor.checksum = _checksum(file, cursor.offset) if file.seekable() else 0
         cursor.state = msgspec.msgpack.encode(parser)
         reading.size = cursor.offset - start
         return reading
+
+
+def _open(path: Path, buffer_size: int) -> io.BufferedReader:
+    if not path.name.endswith(".jsonl.zst"):
+        return io.BufferedReader(io.FileIO(path), buffer_size)
+    # Codex can compress old rollouts. Those never grow, so each is read in one go.
+    import pyarrow
+
+    return io.BufferedReader(pyarrow.input_stream(path.open("rb"), compression="zstd"), buffer_size)
 
 
 def _resume(file: BinaryIO, cursor: Cursor) -> Parser | None:

@@ -97,7 +97,7 @@ def run(
                         left = max(0, file.size - outcome.size)
                         unfinished.append(file._replace(size=left))
                 elif not isinstance(outcome, FileNotFoundError):
-                    summary.failures.append(f"{file.path}: {outcome.strerror}")
+                    summary.failures.append(f"{file.path}: {outcome.strerror or outcome}")
                 advance(file.size - left)
             cursors.save(moved)
         waiting = unfinished

@@ -8,7 +8,6 @@ import functools
 import getpass
 import struct
 from collections.abc import Iterator, Mapping
-from itertools import starmap
 
 from specmeter.instrumentation import names
 from specmeter.warehouse.inbox import Request
@@ -18,6 +17,7 @@ Attributes = Mapping[str, str | int | bool | None]
 # Keeps a request near a megabyte, which any collector or proxy takes.
 _RECORDS_PER_REQUEST = 1500
 _LOG_ATTRIBUTES, _POINT_ATTRIBUTES, _RESOURCE_ATTRIBUTES = b"\x32", b"\x3a", b"\x0a"
+_STRING, _BOOLEAN, _INTEGER = b"\x0a", b"\x10", b"\x18"
 _CUMULATIVE_AND_MONOTONIC = b"\x10\x02\x18\x01"
 _LOG_TIME = struct.Struct("<BQ")
 _POINT = struct.Struct("<BQBQBq")
@@ -39,7 +39,7 @@ class Records:
     def total(self, start: int, time: int, value: int, attributes: Attributes) -> None:
         """Add a point of the session's cumulative sum."""
         point = _POINT.pack(0x11, start, 0x19, time, 0x31, value)
-        self._points.append(_field(b"\x0a", point + _pairs(_POINT_ATTRIBUTES, attributes)))
+        self._points.append(_field(b"\x0a", point + encode(attributes, _POINT_ATTRIBUTES)))
 
     def requests(self) -> Iterator[Request]:
         for records in _joined(self._logs):
@@ -51,39 +51,31 @@ class Records:
 
     def _envelope(self, items: bytes) -> bytes:
         """Logs and metrics nest alike: request, resource, scope, items."""
-        resource = _pairs(_RESOURCE_ATTRIBUTES, {"service.name": self.agent, names.USER: _user()})
+        resource = encode({"service.name": self.agent, names.USER: _user()}, _RESOURCE_ATTRIBUTES)
         scope = _field(b"\x0a", f"{names.TRANSCRIPT_SCOPE}.{self.agent}".encode())
         scoped = _field(b"\x12", _field(b"\x0a", scope) + items)
         return _field(b"\x0a", _field(b"\x0a", resource) + scoped)
 
 
-def encode(attributes: Attributes) -> bytes:
-    """A log record's attributes, less those that are None or empty. Results can be joined."""
-    return b"".join(starmap(_log_attribute, attributes.items()))
+def encode(attributes: Attributes, tag: bytes = _LOG_ATTRIBUTES) -> bytes:
+    """Attributes, less those that are None or empty. Results can be joined."""
+    parts: list[bytes] = []
+    for key, value in attributes.items():
+        if isinstance(value, str):
+            if content := value.encode("utf-8", "replace"):
+                parts += (_head(tag, key, _STRING, len(content)), content)
+        elif value is not None:
+            content = _varint(value)
+            kind = _BOOLEAN if isinstance(value, bool) else _INTEGER
+            parts += (_head(tag, key, kind, len(content)), content)
+    return b"".join(parts)
 
 
-@functools.lru_cache(maxsize=1 << 14, typed=True)
-def _log_attribute(key: str, value: str | int | bool | None) -> bytes:
-    return _pair(_LOG_ATTRIBUTES, key, value)
-
-
-def _pairs(tag: bytes, attributes: Attributes) -> bytes:
-    return b"".join(_pair(tag, key, value) for key, value in attributes.items())
-
-
-def _pair(tag: bytes, key: str, value: str | int | bool | None) -> bytes:
-    if value is None or value == "":
-        return b""
-    if isinstance(value, str):
-        typed = _field(b"\x0a", value.encode(errors="replace"))
-    else:
-        typed = (b"\x10" if isinstance(value, bool) else b"\x18") + _varint(value % (1 << 64))
-    return _field(tag, _key(key) + _field(b"\x12", typed))
-
-
-@functools.cache
-def _key(key: str) -> bytes:
-    return _field(b"\x0a", key.encode())
+@functools.lru_cache(maxsize=4096)
+def _head(tag: bytes, key: str, kind: bytes, size: int) -> bytes:
+    """All that comes before an attribute's value, which depends only on the value's size."""
+    value = _field(kind, bytes(size)) if kind == _STRING else kind + bytes(size)
+    return _field(tag, _field(b"\x0a", key.encode()) + _field(b"\x12", value))[:-size]
 
 
 @functools.cache
@@ -92,16 +84,13 @@ def _name(event: str) -> bytes:
 
 
 def _field(tag: bytes, content: bytes) -> bytes:
-    size = len(content)
-    return b"%b%c%b" % (tag, size, content) if size < 0x80 else tag + _varint(size) + content
+    return b"".join((tag, _varint(len(content)), content))
 
 
+@functools.lru_cache(maxsize=1 << 15)
 def _varint(number: int) -> bytes:
-    encoded = b""
-    while number >= 0x80:
-        encoded += b"%c" % (number & 0x7F | 0x80)
-        number >>= 7
-    return b"%b%c" % (encoded, number)
+    rest = number % (1 << 64) >> 7
+    return b"%c%b" % (number & 0x7F | 0x80, _varint(rest)) if rest else b"%c" % number
 
 
 def _joined(items: list[bytes]) -> Iterator[bytes]:

@@ -1,0 +1,74 @@
+"""Sending requests to another collector by OTLP/HTTP."""
+
+import gzip
+import os
+import time
+from collections.abc import Iterable
+
+import httpx2
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
+
+from specmeter.warehouse.errors import SpecmeterError
+from specmeter.warehouse.inbox import Request
+
+PAUSES_SECONDS = (0.5, 1.0, 2.0, 4.0, 8.0)
+_LONGEST_PAUSE_SECONDS = 60
+_TEMPORARY = (429, 502, 503, 504)
+_PROTOBUF = "application/x-protobuf"
+
+
+class Collector:
+    """The collector at a base URL. `$SPECMETER_TOKEN`, if set, goes along as a bearer token."""
+
+    def __init__(self, url: str) -> None:
+        try:
+            parsed = httpx2.URL(url.rstrip("/").removesuffix("/v1/logs"))
+        except httpx2.InvalidURL:
+            parsed = httpx2.URL()
+        if parsed.scheme not in ("http", "https") or not parsed.host:
+            raise SpecmeterError("--to needs a collector's URL, such as http://collector:4318.")
+        if parsed.userinfo or parsed.query or parsed.fragment:
+            raise SpecmeterError("--to takes a plain URL. Put the token in $SPECMETER_TOKEN.")
+        self.url = str(parsed)
+        self.rejections: set[str] = set()
+        self._headers = {"Content-Type": _PROTOBUF, "Content-Encoding": "gzip"}
+        if token := os.environ.get("SPECMETER_TOKEN", "").strip():
+            if not (token.isascii() and token.isprintable()):
+                raise SpecmeterError("$SPECMETER_TOKEN holds characters that HTTP cannot carry.")
+            self._headers["Authorization"] = f"Bearer {token}"
+
+    def send(self, requests: Iterable[Request]) -> None:
+        """Return once the collector has acknowledged every request."""
+        with httpx2.Client(headers=self._headers, timeout=httpx2.Timeout(60, connect=10)) as client:
+            for request in requests:
+                self._send(client, request)
+
+    def _send(self, client: httpx2.Client, request: Request) -> None:
+        body = gzip.compress(request.body, compresslevel=3)
+        for pause in (*PAUSES_SECONDS, None):
+            try:
+                response = client.post(f"{self.url}/v1/{request.signal}", content=body)
+            except httpx2.RequestError as error:
+                problem, asked = f"could not be reached ({error})", ""
+            else:
+                if response.is_success:
+                    self._acknowledge(response)
+                    return
+                problem = f"answered {response.status_code} {response.reason_phrase}"
+                asked = response.headers.get("Retry-After", "")
+                if response.status_code in (401, 403):
+                    problem += ": set $SPECMETER_TOKEN to its token"
+                if response.status_code not in _TEMPORARY:
+                    break
+            if pause is not None:
+                time.sleep(min(int(asked), _LONGEST_PAUSE_SECONDS) if asked.isdecimal() else pause)
+        raise SpecmeterError(f"{self.url} {problem}. The next import carries on from here.")
+
+    def _acknowledge(self, response: httpx2.Response) -> None:
+        # A login page or the dashboard answers 200 as well, and stores nothing.
+        if response.content and not response.headers.get("Content-Type", "").startswith(_PROTOBUF):
+            raise SpecmeterError(f"{self.url} answered, but not as an OTLP/HTTP collector does.")
+        # The answers for logs and for metrics have the same fields.
+        partial = ExportLogsServiceResponse.FromString(response.content).partial_success
+        if partial.rejected_log_records:
+            self.rejections.add(partial.error_message or "no reason given")
