@@ -89,7 +89,7 @@ def _from_json(path: Path, stream: _Stream) -> Iterator[Request]:
             yield from _requests(document.encode(errors="surrogateescape"))
         except (otlp.InvalidRequestError, ValueError, RecursionError) as error:
             is_last_of_many = index > 0 and not document.endswith("\n")
-            if is_last_of_many and "truncated" in str(error):
+            if is_last_of_many and type(error) is msgspec.DecodeError:  # Syntax, not content.
                 _log.warning("%s, line %d: half written; import again once it is whole", path, line)
             else:
                 first_fault = first_fault or f"{path}, line {line}: {error}"
@@ -120,10 +120,11 @@ def _documents(stream: _Stream) -> Iterator[tuple[int, str]]:
 
 
 def _starts_document(line: str, previous: str) -> bool:
-    """Within a document, an object can only follow one of three marks."""
-    if not line.lstrip().startswith("{"):
-        return False
-    return bool(_OPENING.match(line)) or not previous.rstrip().endswith(("[", ",", ":"))
+    """Whether JSON's grammar keeps `line` from continuing `previous`, or it opens a request."""
+    before, after = previous.rstrip()[-1], line.lstrip()[0]
+    if before == "}":
+        return after not in ",]}"
+    return after == "{" and (before not in "[,:" or bool(_OPENING.match(line)))
 
 
 def _requests(document: bytes) -> Iterator[Request]:
