@@ -41,6 +41,11 @@ def test_a_gateway_that_knows_the_input_only_at_the_end_makes_one_call(tmp_path)
     assert counts(tmp_path) == [(900, 70)]
 
 
+def test_counts_that_a_gateway_spells_otherwise_are_read(tmp_path):
+    write(tmp_path / "a.jsonl", [answer(1, "m", "900", 70.0)])
+    assert counts(tmp_path) == [(900, 70)]
+
+
 def test_a_side_question_counts_its_own_answer_and_not_the_replay(tmp_path):
     write(tmp_path / "session.jsonl", [answer(1, "m1", 100, requestId="r1")])
     side = {"agentId": "aside_question-1f", "isSidechain": True}

@@ -16,12 +16,12 @@ from specmeter.instrumentation import names
 
 T = TypeVar("T")
 
-_ROW = msgspec.json.Decoder(rows.Row)
+_ROW = msgspec.json.Decoder(rows.Row, strict=False)
 _RESULT = msgspec.json.Decoder(str | list[Text])
 _ROWS_THAT_COUNT = ("assistant", "user", "cost-state")
 _SUBAGENT_TOOLS = ("Agent", "Task")
 # A message's rows lie together, except where old releases wrote subagents into the same file.
-_OPEN_MESSAGES = 12
+_OPEN_MESSAGES = 4
 # From this release on, a subagent's own file is known to have final output counts.
 _FINAL_COUNTS_SINCE = [2, 1, 358]
 _SIDE_CALLS = "model-calls"
@@ -76,7 +76,7 @@ class ClaudeCode(parser.Parser):
         elif row.type == "attachment" and row.agent_id == _SIDE_CALLS:
             self._side_call(row, path, out)
         elif row.type == "cost-state":
-            self._totals(msgspec.json.decode(line, type=rows.CostState), out)
+            self._totals(msgspec.json.decode(line, type=rows.CostState, strict=False), out)
 
     def flush(self, out: wire.Records) -> None:
         for call in self.calls.values():
@@ -263,7 +263,7 @@ class ClaudeCode(parser.Parser):
 
 def _maybe(text: bytes | msgspec.Raw, shape: type[T]) -> T | None:
     try:
-        return msgspec.json.decode(text, type=shape)
+        return msgspec.json.decode(text, type=shape, strict=False)
     except ValueError:
         return None
 

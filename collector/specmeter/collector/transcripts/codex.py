@@ -102,7 +102,7 @@ class Item(Shape):
 
 
 _ROW = msgspec.json.Decoder(Row)
-_ITEM = msgspec.json.Decoder(Item)
+_ITEM = msgspec.json.Decoder(Item, strict=False)
 _CONTENT = msgspec.json.Decoder(str | list[Text] | dict[str, object] | None)
 
 
@@ -143,7 +143,7 @@ class Codex(parser.Parser):
         elif row.type == "turn_context":
             self._turn(msgspec.json.decode(row.payload, type=Turn), time, out)
         elif row.type == "token_usage_record":
-            self._record(msgspec.json.decode(row.payload, type=Record), time, out)
+            self._record(msgspec.json.decode(row.payload, type=Record, strict=False), time, out)
 
     def _meta(self, meta: Meta, time: int, out: wire.Records) -> None:
         if self.conversation not in (None, meta.id):

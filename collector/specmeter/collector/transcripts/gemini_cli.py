@@ -70,7 +70,7 @@ class Row(Message, rename="camel"):
     update: Update | None = msgspec.field(default=None, name="$set")
 
 
-_ROW = msgspec.json.Decoder(Row)
+_ROW = msgspec.json.Decoder(Row, strict=False)
 
 
 class GeminiCli(parser.Parser):
