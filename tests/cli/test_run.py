@@ -6,7 +6,8 @@ import pytest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from tests.support import loopback
-from tests.support.shell import clean_environment, specmeter
+from tests.support.server import environment
+from tests.support.shell import specmeter
 
 EMIT = """
 from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
@@ -26,8 +27,8 @@ THEIR_BACKEND = {
 
 
 def run(folder, *arguments, stdin="", **variables):
-    environment = clean_environment(folder, **variables)
-    return specmeter(environment, "run", "--spec", "SPEC-A-001", *arguments, stdin=stdin)
+    variables = environment(folder, **variables)
+    return specmeter(variables, "run", "--spec", "SPEC-A-001", *arguments, stdin=stdin)
 
 
 def seen(folder, *options, **variables):

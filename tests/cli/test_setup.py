@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 from specmeter.cli.group import specmeter
 from tests.support import loopback
-from tests.support.shell import clean_environment
+from tests.support.server import environment
 
 TEAM = "https://team.example"
 FILES = {
@@ -61,10 +61,10 @@ each_agent = pytest.mark.parametrize("agent", FILES)
 
 @pytest.fixture(autouse=True)
 def user(tmp_path, monkeypatch):
-    environment = clean_environment(tmp_path)
-    for name in os.environ.keys() - environment.keys():
+    clean = environment(tmp_path)
+    for name in os.environ.keys() - clean.keys():
         monkeypatch.delenv(name)
-    for name, value in environment.items():
+    for name, value in clean.items():
         monkeypatch.setenv(name, value)
     return tmp_path / "user"
 

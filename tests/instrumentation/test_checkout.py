@@ -1,5 +1,6 @@
 import shutil
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -107,6 +108,13 @@ def test_a_repositorys_patterns_find_ids_in_the_branch_and_then_the_worktree(sho
     assert checkout.describe(str(worktree), None)[names.REPOSITORY_SPEC_ID] == "PAY-7"
 
 
+def test_patterns_also_work_off_the_main_thread(shop):
+    (shop / "specmeter.toml").write_text(TICKETS)
+    with ThreadPoolExecutor() as pool:
+        found = pool.submit(checkout.describe, str(shop), "PAY-1").result()
+    assert found[names.REPOSITORY_SPEC_ID] == "PAY-1"
+
+
 @pytest.mark.parametrize(
     "content",
     [
@@ -118,6 +126,7 @@ def test_a_repositorys_patterns_find_ids_in_the_branch_and_then_the_worktree(sho
         b"[specs]\npatterns = [1]",
         b"[specs]\npatterns = ['(']",
         b"[specs]\npatterns = ['a{99999999999}']",
+        b"[specs]\npatterns = ['(?:.*.*.*)*!']",
         pytest.param(b"a = " + b"[" * 100_000, id="nested"),
     ],
 )

@@ -13,7 +13,8 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from specmeter.instrumentation import hook
 from tests.support import loopback
 from tests.support.git import git, repository
-from tests.support.shell import SPECMETER, clean_environment, specmeter
+from tests.support.server import environment
+from tests.support.shell import SPECMETER, specmeter
 
 EVENTS = Path(__file__).parents[1] / "corpus/hooks"
 SESSION = "330a4bfa-f9a2-4465-89ab-cfd4ea8c20ca"
@@ -44,7 +45,9 @@ def event(name, cwd, **fields):
 
 def fire(folder, payload, *options, **variables):
     stdin = payload if isinstance(payload, str) else json.dumps(payload)
-    finished = specmeter(clean_environment(folder, **variables), "hook", *options, stdin=stdin)
+    finished = specmeter(
+        environment(folder, USER="dev", **variables), "hook", *options, stdin=stdin
+    )
     assert (finished.returncode, finished.stdout) == (0, "")
     return finished.stderr
 
@@ -183,7 +186,7 @@ def test_the_agent_waits_for_no_library(tmp_path, shop, collector):
         finished = subprocess.run(
             [sys.executable, "-X", "importtime", *arguments],
             input=json.dumps(event("PreToolUse.Bash", shop)),
-            env=clean_environment(tmp_path),
+            env=environment(tmp_path),
             capture_output=True,
             text=True,
         )

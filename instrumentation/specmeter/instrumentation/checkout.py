@@ -3,8 +3,10 @@
 Hooks call this while the agent waits, so it reads git's files itself and imports little.
 """
 
+import contextlib
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
 
@@ -12,6 +14,7 @@ from specmeter.instrumentation import names, spec_ids
 
 SETTINGS_FILE = "specmeter.toml"
 _MAX_SETTINGS_BYTES = 1 << 20
+_MAX_PATTERN_SECONDS = 0.25
 _BRANCH_PREFIX = "ref: refs/heads/"
 # What HEAD names in a repository that keeps its references in a binary reftable.
 _REFTABLE_BRANCH = ".invalid"
@@ -131,11 +134,35 @@ def _own_spec_id(checkout: Checkout, branch: str | None, worktree: str | None) -
     match settings(checkout):
         case {"specs": {"patterns": [_, *_] as patterns}}:
             try:
-                found = spec_ids.find(branch or "", patterns)
-                return found or spec_ids.find(worktree or "", patterns)
-            except (re.error, TypeError, OverflowError, RecursionError):
+                with _time_limit():
+                    found = spec_ids.find(branch or "", patterns)
+                    return found or spec_ids.find(worktree or "", patterns)
+            except (re.error, TypeError, OverflowError, RecursionError, TimeoutError):
                 pass
     return None
+
+
+@contextlib.contextmanager
+def _time_limit() -> Iterator[None]:
+    """Interrupt a pattern that backtracks without end. Only the main thread can be interrupted."""
+    import signal
+
+    def expire(*_: object) -> None:
+        raise TimeoutError
+
+    try:
+        handler = signal.signal(signal.SIGVTALRM, expire)
+    except ValueError:
+        handler = None
+    if handler is None:
+        yield
+        return
+    signal.setitimer(signal.ITIMER_VIRTUAL, _MAX_PATTERN_SECONDS)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
+        signal.signal(signal.SIGVTALRM, handler)
 
 
 def _ask_git(checkout: Checkout) -> str | None:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from specmeter.warehouse import user_files
 from specmeter.warehouse.errors import SpecmeterError
 
+FILE = "progress.md"
 _TITLE = "§I Token Accounting"
 _HEADING = re.compile(r" {0,3}(#{1,2})\s")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(`{3,}(?!.*`)|~{3,})")
@@ -43,7 +44,7 @@ class Accounting(NamedTuple):
 
 def write(folder: Path, accounting: Accounting) -> bool:
     """Bring the progress.md in a SPEC's `folder` up to date. Says whether it had to change."""
-    path = folder / "progress.md"
+    path = folder / FILE
     # A cloned repository can hold a link to any file of the user's.
     if not path.resolve().is_relative_to(folder.parent.resolve()):
         raise SpecmeterError(f"{path} links to a file outside {folder.parent}.")

@@ -10,6 +10,7 @@ from specmeter.warehouse.errors import SpecmeterError
 
 _FOLDER = Path(".moai/specs")
 _DEFAULT_TIER = "L"
+_BLANKS = " \t"
 _HEAD_CHARACTERS = 1 << 16
 _FRONTMATTER = re.compile(
     r"\s*(?:<!--.*?-->\s*)?---[ \t]*\n(.*?)^(?:---|\.\.\.)[ \t]*$", re.S | re.M
@@ -82,7 +83,8 @@ def _read(folder: Path, taken: set[str]) -> Spec:
 def _scalar(text: str) -> str:
     """A YAML value as one line of text; as it was typed if it is not a YAML scalar."""
     try:
-        value = yaml.load(f"key: {text}", yaml.BaseLoader)["key"]
+        value = yaml.load(f"key: {text.lstrip(_BLANKS)}", yaml.BaseLoader)["key"]
     except (yaml.YAMLError, RecursionError):
         value = None
-    return " ".join((value if isinstance(value, str) else text).split())
+    line = " ".join((value if isinstance(value, str) else text).split())
+    return "" if line in ("null", "~") else line
