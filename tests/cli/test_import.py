@@ -14,6 +14,7 @@ from specmeter.cli.group import specmeter
 from specmeter.collector import forwarding, loader, transcripts
 from specmeter.instrumentation import names
 from specmeter.warehouse import inbox, reader
+from specmeter.warehouse.errors import SpecmeterError
 from tests.support import loopback, server
 from tests.support.transcripts import CORPUS, answer, events, write
 
@@ -189,5 +190,6 @@ def test_a_web_page_is_not_taken_for_a_collector(run):
 
 
 @pytest.mark.parametrize("url", ["", "127.0.0.1", "ftp://127.0.0.1", "http://[bad"])
-def test_a_bad_url_is_refused(run, url):
-    assert "--to needs a collector's URL" in run(CODEX, "--to", url).output
+def test_a_bad_url_is_refused(url):
+    with pytest.raises(SpecmeterError, match="--to needs a collector's URL"):
+        forwarding.Collector(url)

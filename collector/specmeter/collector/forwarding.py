@@ -25,7 +25,7 @@ class Collector:
             parsed = httpx2.URL(url.rstrip("/").removesuffix("/v1/logs"))
         except httpx2.InvalidURL:
             parsed = httpx2.URL()
-        if parsed.scheme not in ("http", "https") or not parsed.host:
+        if parsed.scheme not in ("http", "https") or not parsed.host or "%" in parsed.host:
             raise SpecmeterError("--to needs a collector's URL, such as http://collector:4318.")
         if parsed.userinfo or parsed.query or parsed.fragment:
             raise SpecmeterError("--to takes a plain URL. Put the token in $SPECMETER_TOKEN.")
