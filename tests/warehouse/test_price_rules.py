@@ -105,6 +105,7 @@ def test_a_rule_can_make_a_model_free(home):
         ('model = "a"', "needs a rate"),
         ("input = 1", "missing required field `model`"),
         ('model = " "; input = 1', "`model` is empty"),
+        ('model = "a"; provider = ""; input = 1', "`provider` is empty"),
         ('model = "a"; input = -1', "`input` is -1"),
         ('model = "a"; output = nan', "`output` is NaN"),
         ('model = "a"; input = 2.5e-7', "per million tokens"),

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import unicodedata
 from decimal import Decimal
 from typing import Literal
 
@@ -36,8 +37,10 @@ class PriceRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
     web_search: Decimal | None = None
 
     def __post_init__(self) -> None:
-        if not self.model.strip():
-            raise ValueError('`model` is empty; write "*" for every model')
+        for key in ("model", "provider", "priced_as"):
+            text = getattr(self, key)
+            if text is not None and not text.strip():
+                raise ValueError(f"`{key}` is empty")
         if self.since and self.until and self.until < self.since:
             raise ValueError(f"`until` ({self.until}) is before `from` ({self.since})")
         discount = self.discount_percent
@@ -69,5 +72,6 @@ class PriceRule(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields
 
 def matches(pattern: str, text: str) -> bool:
     """Whether `text` fits `pattern` in any letter case. Only `*` is special, so `[1m]` is text."""
-    expression = ".*".join(map(re.escape, pattern.strip().split("*")))
+    pattern, text = (unicodedata.normalize("NFKC", each).strip() for each in (pattern, text))
+    expression = ".*".join(map(re.escape, pattern.split("*")))
     return re.fullmatch(expression, text, re.IGNORECASE) is not None

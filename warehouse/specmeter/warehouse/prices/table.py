@@ -98,7 +98,7 @@ def update(home: Home, url: str | None = None) -> int:
         compile_patterns(providers)
     except (httpx2.HTTPError, httpx2.InvalidURL, ValueError, RecursionError, re.error) as error:
         raise SpecmeterError(
-            f"Could not get a price table: {error}. The current one stays in force."
+            f"Could not get a price table, so the current one stays in force: {error}"
         ) from error
     today = dt.datetime.now(dt.UTC).date()
     fetched = _Fetched(address.host, today, raw)

@@ -21,7 +21,8 @@ with in_force as (
 select * from in_force
 union all by name
 select distinct provider, model, 'unpriced' as source
-from usage anti join in_force using (model)
+from usage
+where coalesce(model, '') not in (select model from in_force)
 order by provider, model, first_minute, min_input_tokens
 """
 
