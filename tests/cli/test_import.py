@@ -81,6 +81,23 @@ def test_finds_all_three_agents_and_keeps_what_they_delete(run, home, tmp_path):
     assert output_tokens(home) == truth
 
 
+def test_a_rollout_that_is_archived_along_with_its_worktree_counts_once(run, home, tmp_path):
+    case, worktree = CORPUS / "codex-0.131-replay", tmp_path / "feature"
+    worktree.mkdir()
+    (worktree / ".git").write_text(f"gitdir: {tmp_path}/shop/.git/worktrees/feature")
+    sessions = tmp_path / "user/.codex/sessions"
+    sessions.mkdir(parents=True)
+    for path in case.rglob("*.jsonl"):
+        (sessions / path.name).write_text(path.read_text().replace("/home/dev/shop", str(worktree)))
+    run()
+    assert reader.query(home, "select distinct repository from calls").rows == [("shop",)]
+
+    shutil.rmtree(worktree)
+    sessions.rename(sessions.with_name("archived_sessions"))
+    assert run().output.startswith("Read 2 Codex transcripts")
+    assert output_tokens(home) == true_output_tokens(case)
+
+
 def test_honours_the_agents_own_variables(run, tmp_path):
     for case, folder in AGENTS.items():
         shutil.copytree(CORPUS / case, tmp_path / "moved" / folder)

@@ -71,7 +71,8 @@ def test_tool_calls_and_places(case):
     assert len(tools) == expected(case)["tool_calls"]
     assert all(tool[names.TOOL_ARGUMENTS_SIZE] and tool[names.TOOL_RESULT_SIZE] for tool in tools)
     branch = None if case.startswith("gemini") else "feature/SPEC-AUTH-001"
-    placed = originals(case, names.CALL_EVENT) + originals(case, names.CONTEXT_EVENT)
+    assert {call.get(names.BRANCH) for call in originals(case, names.CALL_EVENT)} == {branch}
+    placed = tools + originals(case, names.CONTEXT_EVENT)
     assert {(e[names.REPOSITORY], e.get(names.BRANCH)) for e in placed} == {("shop", branch)}
 
 

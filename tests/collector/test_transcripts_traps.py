@@ -219,5 +219,6 @@ def test_a_gemini_document_gives_the_records_of_the_lines_it_is_migrated_to(tmp_
     document.write_text(json.dumps({**header, "messages": messages}, indent=2))
     (tmp_path / "shop/.project_root").write_text("/gone/store")
     assert list(transcripts.read(document)) == list(transcripts.read(lines))
-    assert counts(document, names.REPOSITORY) == [(107, 15, "store")]
+    assert counts(document) == [(107, 15)]
+    assert found(document, names.CONTEXT_EVENT, names.REPOSITORY) == [("store",)]
     assert found(document, names.PROMPT_EVENT, names.PROMPT_SPEC_ID) == [("SPEC-PAY-002",)]

@@ -157,7 +157,7 @@ class ClaudeCode(parser.Parser):
             self.provider = _CLOUDS.get((message.id or "")[:9], "anthropic")
             if row.requested_model and message.model:
                 self.served_models[_plain(row.requested_model)] = message.model
-            common = self._call_common(row.effort, is_copy)
+            common = self.common + self._how(row.effort, is_copy)
             call = Call(time, common, message.id, row.request_id, message.model, usage)
             self.calls[key] = call
             if len(self.calls) > _OPEN_MESSAGES:
@@ -166,8 +166,8 @@ class ClaudeCode(parser.Parser):
             call.usage, call.is_reported = usage, False
         call.is_final = call.is_final or message.stop_reason is not None
 
-    def _call_common(self, effort: str | int | None, is_copy: bool) -> bytes:
-        return self.common + wire.encode(
+    def _how(self, effort: str | int | None, is_copy: bool) -> bytes:
+        return wire.encode(
             {
                 names.PROVIDER: self.provider,
                 names.EFFORT: None if effort is None else str(effort),
@@ -239,7 +239,8 @@ class ClaudeCode(parser.Parser):
         sent = self.sent[source] = side.sent or self.sent.get(source, rows.Sent())
         if (came := side.came) and came.usage:
             time, is_copy = self._enter(row, path, out)
-            common = self._call_common((sent.output_config or rows.Effort()).effort, is_copy)
+            common = self.common if came.request_id else self.identity(None, None)
+            common += self._how((sent.output_config or rows.Effort()).effort, is_copy)
             call = Call(time, common, None, came.request_id, came.model or sent.model, came.usage)
             self._report(call, out, _PURPOSES.get(source, source))
 

@@ -237,7 +237,8 @@ class Codex(parser.Parser):
                 names.OUTPUT_TOKENS: usage.output_tokens,
                 names.REASONING_TOKENS: usage.reasoning_output_tokens,
             }
-            out.event(names.CALL_EVENT, self.began or time, self.common, attributes)
+            common = self.common if record.response_id else self.identity(None, self.name)
+            out.event(names.CALL_EVENT, self.began or time, common, attributes)
             self.began = None
 
     def _item(self, item: Item, time: int, out: wire.Records) -> None:

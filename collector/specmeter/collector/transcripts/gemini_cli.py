@@ -123,7 +123,7 @@ class GeminiCli(parser.Parser):
                 names.OUTPUT_TOKENS: tokens.output + (tokens.thoughts or 0),
                 names.REASONING_TOKENS: tokens.thoughts,
             }
-            out.event(names.CALL_EVENT, time, self.common, attributes)
+            out.event(names.CALL_EVENT, time, self.identity(self.thread, None), attributes)
         for call in message.tool_calls or ():
             self._tool(call, time, out)
 

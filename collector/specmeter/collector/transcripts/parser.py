@@ -81,17 +81,23 @@ class Parser(msgspec.Struct, omit_defaults=True):
             is_below = folder.startswith((f"{first}/", f"{first}\\"))
             if is_below and names.WORKTREE not in self.place and not checkout.find(folder):
                 self.place = describe(first, branch)
-        self.common = self.identity(self.thread, self.name)
+        self.common = self.identity(self.thread, self.name) + wire.encode(
+            {key: name for key, name in self.place.items() if key != names.BRANCH}
+        )
 
     def identity(self, thread: str | None, name: str | None) -> bytes:
-        """The common attributes of one of this conversation's threads."""
+        """Those common attributes of a thread that come from the file alone.
+
+        A call without an id carries only these. Its record must be the same when the file is read
+        again, by which time the worktree may be gone; `announce` tells the rest.
+        """
         return wire.encode(
             {
                 names.CONVERSATION_ID: self.conversation,
                 names.THREAD_ID: thread,
                 names.AGENT_NAME: name,
                 names.AGENT_VERSION: self.version,
-                **self.place,
+                names.BRANCH: self.place.get(names.BRANCH),
             }
         )
 
