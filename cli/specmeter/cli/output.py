@@ -2,11 +2,11 @@
 
 import datetime as dt
 import re
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import Decimal
 
 import click
 
-from specmeter.warehouse.rows import Rows, spell
+from specmeter.warehouse.rows import Rows, spell, usd
 
 format_option = click.option(
     "--format",
@@ -58,9 +58,7 @@ def _cell(column: str, value: object) -> str:
         case int():
             return f"{value:,}"
         case Decimal() if column.endswith("usd"):
-            # Less than a dollar keeps four places: a single call often costs under a cent.
-            step = Decimal("0.0001" if 0 < abs(value) < 1 else "0.01")
-            return f"{value.quantize(step, ROUND_HALF_UP):,}"
+            return usd(value)
         case float() if column.endswith("_ratio"):
             return f"{value:.1%}"
         case dt.datetime():

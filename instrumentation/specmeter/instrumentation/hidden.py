@@ -77,14 +77,16 @@ def _tools(text: str) -> Facts:
     return digests.tools(definitions) if isinstance(definitions, list) else {}
 
 
-def _arguments(text: str) -> Facts:
+def arguments(text: str) -> Facts:
+    """What stands in for a tool's arguments."""
     return {
         names.TOOL_ARGUMENTS_SIZE: len(text),
         names.TOOL_ARGUMENTS_HASH: digests.text_hash(text),
     }
 
 
-def _result(text: str) -> Facts:
+def result(text: str) -> Facts:
+    """What stands in for a tool's result."""
     return {names.TOOL_RESULT_SIZE: len(text)}
 
 
@@ -95,8 +97,8 @@ READERS: dict[str, Callable[[str], Facts]] = {
     "llm.invocation_parameters": lambda text: pick(parse(text), _REQUEST),
     "gen_ai.tool.definitions": _tools,
     "gen_ai.system_instructions": digests.system,
-    "gen_ai.tool.call.arguments": _arguments,
-    "ai.toolCall.args": _arguments,
-    "gen_ai.tool.call.result": _result,
-    "ai.toolCall.result": _result,
+    "gen_ai.tool.call.arguments": arguments,
+    "ai.toolCall.args": arguments,
+    "gen_ai.tool.call.result": result,
+    "ai.toolCall.result": result,
 }

@@ -49,6 +49,11 @@ class Home:
     def data(self) -> Path:
         return self.path / "data"
 
+    @property
+    def scratch(self) -> Path:
+        """The writer's temporary files."""
+        return self.path / "scratch"
+
     def create(self) -> None:
         """Make the folders. A new home is private to its owner."""
         for folder in (self.path, self.inbox):

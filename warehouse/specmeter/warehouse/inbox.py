@@ -21,6 +21,8 @@ Signal = Literal["traces", "logs", "metrics"]
 REQUESTS_SUFFIX = ".otlp"
 JOB_SUFFIX = ".job"
 
+_ABANDONED_NS = 300 * 10**9
+
 
 class Request(NamedTuple):
     """An OTLP export request as protobuf, which the protobuf library has parsed without error."""
@@ -56,3 +58,10 @@ def waiting(home: Home) -> dict[Path, int]:
             except FileNotFoundError:
                 continue  # Loaded since the listing.
     return sizes
+
+
+def sweep(home: Home) -> None:
+    """Remove what a killed process left half-written, and so never acknowledged."""
+    for path in home.inbox.glob(f"*{durable.PARTIAL_SUFFIX}"):
+        if int(path.name.partition("-")[0]) < time.time_ns() - _ABANDONED_NS:
+            path.unlink(missing_ok=True)

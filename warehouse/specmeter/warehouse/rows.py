@@ -3,13 +3,15 @@
 import csv
 import datetime as dt
 import io
+import re
 from collections.abc import Sequence
-from decimal import Decimal
+from decimal import ROUND_HALF_UP, Decimal
 from typing import Any, NamedTuple
 
 import msgspec
 
-_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+# A spreadsheet takes such text for a formula unless an apostrophe comes first.
+FORMULA = r"^[=+\-@\t\r]"
 
 
 class Rows(NamedTuple):
@@ -48,5 +50,11 @@ def spell(value: object) -> object:
     return value
 
 
+def usd(amount: Decimal) -> str:
+    """Money for people. Under a dollar keeps four places: a call often costs less than a cent."""
+    step = Decimal("0.0001" if 0 < abs(amount) < 1 else "0.01")
+    return f"{amount.quantize(step, ROUND_HALF_UP):,}"
+
+
 def _as_text(text: str) -> str:
-    return f"'{text}" if text.startswith(_FORMULA_STARTS) else text
+    return f"'{text}" if re.match(FORMULA, text) else text

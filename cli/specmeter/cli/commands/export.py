@@ -1,0 +1,35 @@
+"""`specmeter export`."""
+
+from pathlib import Path
+
+import click
+
+from specmeter.cli import output
+from specmeter.warehouse.rows import Rows
+
+
+@click.command()
+@click.argument("path", type=click.Path(path_type=Path))
+@click.option(
+    "--format",
+    "kind",
+    type=click.Choice(["duckdb", "parquet", "csv"]),
+    help="Needed only for a folder; otherwise the name of PATH tells.",
+)
+@click.option("--relation", "names", multiple=True, help="Only this relation; may be repeated.")
+def command(path: Path, kind: str | None, names: tuple[str, ...]) -> None:
+    """Write a self-contained copy as DuckDB, Parquet or CSV.
+
+    A .duckdb file gets every relation as a keyed table. A .parquet or .csv file gets one
+    relation, by default `usage`. A folder gets a file for each. Existing files are replaced.
+
+    \b
+    specmeter export spend.duckdb
+    specmeter export calls.csv --relation calls
+    specmeter export out/ --format parquet
+    """
+    from specmeter.cli.state import current_home
+    from specmeter.warehouse.export import export
+
+    sizes = export(current_home(), path, kind, names)
+    output.show(Rows(["relation", "rows"], list(sizes.items())), "table")

@@ -1,0 +1,55 @@
+"""`specmeter sql`."""
+
+import sys
+
+import click
+
+from specmeter.cli import output
+from specmeter.warehouse.errors import SpecmeterError
+from specmeter.warehouse.home import Home
+
+
+@click.command()
+@click.argument("query", required=False)
+@output.format_option
+def command(query: str | None, output_format: str) -> None:
+    """Run one query, or open a SQL shell.
+
+    Without QUERY it reads standard input. The warehouse is read-only.
+
+    \b
+    specmeter sql "select spec_id, sum(cost_usd) from usage group by all"
+    """
+    from specmeter.cli.state import current_home
+    from specmeter.warehouse import reader
+
+    home = current_home()
+    if query is None and sys.stdin.isatty():
+        _shell(home, output_format)
+    else:
+        output.show(reader.query(home, query or sys.stdin.read()), output_format)
+
+
+def _shell(home: Home, output_format: str) -> None:
+    import readline  # noqa: F401 (importing it gives `input` editing and history)
+
+    from specmeter.warehouse import reader
+
+    click.echo("End a statement with ; and leave with Ctrl-D. Try: show tables;")
+    lines: list[str] = []
+    with reader.connect(home) as connection:
+        while True:
+            try:
+                lines.append(input("       ...> " if lines else "specmeter> "))
+                if lines[-1].rstrip().endswith(";"):
+                    statement, lines = "\n".join(lines), []
+                    reader.refresh(connection, home)
+                    output.show(reader.fetch(connection, statement), output_format)
+            except SpecmeterError as error:
+                click.echo(error, err=True)
+            except KeyboardInterrupt:
+                lines = []
+                click.echo()
+            except EOFError:
+                click.echo()
+                return

@@ -1,0 +1,37 @@
+"""Names everything that derived data depends on, so that a change to any of it is noticed."""
+
+import functools
+import hashlib
+from pathlib import Path
+
+import duckdb
+import msgspec
+
+from specmeter import warehouse
+from specmeter.warehouse.home import Home
+from specmeter.warehouse.settings import Settings
+
+
+def current(home: Home, settings: Settings) -> str:
+    """A digest of the code, the settings, the price table and the place of the home."""
+    fetched = home.price_table.stat() if home.price_table.exists() else None
+    prices = fetched and (fetched.st_mtime_ns, fetched.st_size)
+    inputs = msgspec.json.encode([_code(), settings, prices, str(home.path)])
+    return hashlib.sha256(inputs).hexdigest()
+
+
+@functools.cache
+def _code() -> str:
+    # The key index holds DuckDB's hashes, which may change with its version.
+    digest = hashlib.sha256(duckdb.__version__.encode())
+    package = Path(warehouse.__file__).parent
+    sources = [
+        *package.glob("sql/**/*.sql"),
+        *package.glob("prices/*.py"),
+        *package.glob("store/*.py"),
+        *(package / name for name in ("resolver.py", "schema.toml")),
+        *Path(__file__).parent.glob("dialects/*.py"),
+    ]
+    for path in sorted(sources):
+        digest.update(path.read_bytes())
+    return digest.hexdigest()

@@ -1,0 +1,203 @@
+"""The GenAI and MCP conventions, their older names, and the names that libraries use instead.
+
+None of these can mean something else under another scope, so they are read under every scope.
+"""
+
+from specmeter.instrumentation import names
+from specmeter.warehouse.evidence import Role, TokenType
+
+
+def _usage(*endings: str) -> tuple[str, ...]:
+    return tuple(f"{p}.usage.{ending}" for p in ("gen_ai", "llm") for ending in endings)
+
+
+# The cache counts as the Anthropic API itself names them. Its input count leaves them out.
+API_CACHE_NAMES = _usage("cache_read_input_tokens", "cache_creation_input_tokens") + _usage(
+    "cache_write_input_tokens"
+)
+
+SPELLINGS: dict[str, tuple[str, ...]] = {
+    "spec_id": (names.SPEC_ID,),
+    "repository_spec_id": (names.REPOSITORY_SPEC_ID,),
+    "prompt_spec_id": (names.PROMPT_SPEC_ID,),
+    "phase": (names.SPEC_PHASE,),
+    "agent": (names.AGENT_NAME, "agent.name", "ai.telemetry.functionId"),
+    "agent_version": (names.AGENT_VERSION,),
+    "entity": ("traceloop.entity.name",),
+    "conversation_id": (names.CONVERSATION_ID, "session.id", "conversation.id"),
+    "thread_id": (names.THREAD_ID,),
+    "purpose": (names.PURPOSE,),
+    "user_name": ("user.email", names.USER, "enduser.id"),
+    "user_id": ("user.account_uuid", "user.account_id", "user.id", "installation.id"),
+    "repository": (names.REPOSITORY,),
+    "branch": (names.BRANCH,),
+    "worktree": (names.WORKTREE,),
+    "operation": (
+        *(names.OPERATION, "openinference.span.kind", "llm.request.type"),
+        *("traceloop.span.kind", "ai.operationId"),
+    ),
+    "error_type": (names.ERROR_TYPE,),
+    "provider": (
+        *(names.PROVIDER, "gen_ai.system", "llm.provider", "llm.system", "ai.model.provider"),
+    ),
+    "request_model": (names.REQUEST_MODEL, "llm.request.model_name", "ai.model.id"),
+    "response_model": (
+        *(names.RESPONSE_MODEL, "llm.response.model_name", "ai.response.model"),
+        *("llm.model_name", "embedding.model_name"),
+    ),
+    "request_id": (names.REQUEST_ID, "anthropic.request.id"),
+    "response_id": (names.RESPONSE_ID, "ai.response.id"),
+    "effort": (names.EFFORT, "gen_ai.request.reasoning_effort"),
+    "requested_tier": (
+        *(names.REQUESTED_TIER, "anthropic.request.service_tier", "openai.request.service_tier"),
+        *("gen_ai.openai.request.service_tier", "gen_ai.request.service_tier"),
+    ),
+    "served_tier": (
+        *(names.SERVED_TIER, "anthropic.response.service_tier", "openai.response.service_tier"),
+        *("gen_ai.openai.response.service_tier", "gen_ai.response.service_tier"),
+        "anthropic.usage.service_tier",
+    ),
+    "speed": (
+        *(names.SPEED, "anthropic.response.speed", "anthropic.usage.speed"),
+        "anthropic.request.speed",
+    ),
+    "inference_geo": (
+        *(names.INFERENCE_GEO, "anthropic.response.inference_geo"),
+        *("anthropic.usage.inference_geo", "anthropic.request.inference_geo"),
+    ),
+    "server_address": ("server.address",),
+    "tools_hash": (names.TOOLS_HASH,),
+    "tools_sorted_hash": (names.TOOLS_SORTED_HASH,),
+    "system_hash": (names.SYSTEM_HASH,),
+    "tool": (names.TOOL_NAME, "tool.name", "ai.toolCall.name"),
+    "tool_call_id": (names.TOOL_CALL_ID, "ai.toolCall.id"),
+    "arguments_hash": (names.TOOL_ARGUMENTS_HASH,),
+    "token_type": (names.TOKEN_TYPE,),
+    "mcp_server": (names.MCP_SERVER, "anthropic.mcp.server.name"),
+    "mcp_method": (names.MCP_METHOD,),
+    "mcp_protocol_version": (names.MCP_PROTOCOL_VERSION,),
+    "mcp_session_id": (names.MCP_SESSION_ID,),
+    "input_tokens": (
+        *_usage("input_tokens", "prompt_tokens"),
+        *("llm.token_count.prompt", "ai.usage.inputTokens", "ai.usage.promptTokens"),
+        "ai.usage.tokens",
+    ),
+    "cache_read_tokens": (
+        *_usage("cache_read.input_tokens", "cache_read_input_tokens", "cache_read_tokens"),
+        *_usage("cached_tokens", "cached_input_tokens", "input_tokens.cached"),
+        *_usage("input_tokens.cache_read", "input_cached_tokens", "cached_content_tokens"),
+        *_usage("input_tokens_details.cached_tokens", "prompt_tokens_details.cached_tokens"),
+        *_usage("details.cache_read_tokens", "details.cache_read_input_tokens"),
+        *_usage("details.cached_tokens", "details.cached_content_tokens"),
+        "llm.token_count.prompt_details.cache_read",
+        *("ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"),
+    ),
+    "cache_write_tokens": (
+        *_usage("cache_write.input_tokens", "cache_creation.input_tokens"),
+        *_usage("cache_creation_input_tokens", "cache_write_input_tokens"),
+        *_usage("cache_write_tokens", "cache_creation_tokens", "input_tokens.cache_write"),
+        *_usage("input_tokens_details.cache_write_tokens"),
+        *_usage("prompt_tokens_details.cache_write_tokens"),
+        *_usage("details.cache_write_tokens", "details.cache_creation_input_tokens"),
+        "llm.token_count.prompt_details.cache_write",
+        "ai.usage.inputTokenDetails.cacheWriteTokens",
+    ),
+    "cache_write_long_tokens": (
+        names.CACHE_WRITE_LONG_TOKENS,
+        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
+        *_usage("details.ephemeral_1h_input_tokens", "cache_creation.ephemeral_1h_input_tokens"),
+        "openai.usage.cache_write_tokens_details.ttl_12h_tokens",
+    ),
+    "output_tokens": (
+        *_usage("output_tokens", "completion_tokens"),
+        *("llm.token_count.completion", "ai.usage.outputTokens", "ai.usage.completionTokens"),
+    ),
+    "reasoning_tokens": (
+        *_usage("reasoning.output_tokens", "reasoning_tokens", "output_tokens.reasoning"),
+        *_usage("reasoning_output_tokens", "thinking_tokens", "thoughts_tokens"),
+        *_usage("output_tokens_details.reasoning_tokens"),
+        *_usage("completion_tokens_details.reasoning_tokens"),
+        *_usage("details.reasoning_tokens", "details.thinking_tokens", "details.thoughts_tokens"),
+        "llm.token_count.completion_details.reasoning",
+        *("ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"),
+    ),
+    "total_tokens": (*_usage("total_tokens"), "llm.token_count.total", "ai.usage.totalTokens"),
+    "web_search_requests": (
+        *(names.WEB_SEARCH_REQUESTS, "anthropic.usage.server_tool_use.web_search_requests"),
+        *_usage("server_tool_use.web_search_requests", "details.web_search_requests"),
+        *_usage("web_search_requests"),
+    ),
+    "compaction_input_tokens": ("anthropic.usage.compaction.input_tokens",),
+    "compaction_output_tokens": ("anthropic.usage.compaction.output_tokens",),
+    "duration_ms": (names.DURATION_MS,),
+    "tools_count": (names.TOOLS_COUNT,),
+    "tools_size": (names.TOOLS_SIZE,),
+    "system_size": (names.SYSTEM_SIZE,),
+    "arguments_size": (names.TOOL_ARGUMENTS_SIZE,),
+    "result_size": (names.TOOL_RESULT_SIZE,),
+    "is_success": ("success",),
+    "is_copy": (names.IS_COPY,),
+    # These two are not evidence fields: they complete an event's name and time.
+    "event_name": ("event.name",),
+    "event_time": ("event.timestamp",),
+}
+
+RESOURCE_SPELLINGS = {
+    "resource_spec_id": (names.SPEC_ID,),
+    "resource_agent": (names.AGENT_NAME,),
+    "service": ("service.name",),
+    "instance": ("service.instance.id",),
+    **{
+        field: SPELLINGS[field]
+        for field in (
+            *("phase", "agent_version", "conversation_id", "user_name", "user_id"),
+            *("repository", "branch", "worktree"),
+        )
+    },
+}
+
+_WORDS = {
+    "call": (
+        "chat generate_content text_completion completion embeddings embedding llm "
+        "ai.generatetext.dogenerate ai.streamtext.dostream ai.generateobject.dogenerate "
+        f"ai.streamobject.dostream ai.embed.doembed ai.embedmany.doembed {names.CALL_EVENT}"
+    ),
+    # Looks at a call again; never a second call.
+    "repeat": "fetch_response",
+    "tool": f"execute_tool tool ai.toolcall {names.TOOL_EVENT}",
+    "agent": (
+        "invoke_agent invoke_workflow create_agent agent_step agent workflow chain task "
+        "ai.generatetext ai.streamtext ai.generateobject ai.streamobject ai.embed ai.embedmany"
+    ),
+    "context": names.CONTEXT_EVENT,
+    "thread": names.THREAD_EVENT,
+    "none": "count_tokens none",
+}
+ROLES = tuple(Role(None, word, role) for role, words in _WORDS.items() for word in words.split())
+
+_HISTOGRAM = "gen_ai.client.token.usage"
+_COUNTERS = "gen_ai.client.inference.usage"
+_SESSION = names.SESSION_TOKENS_METRIC
+
+TOKEN_TYPES = (
+    # The histogram cannot tell cached input from the rest: its kind is plain `input`.
+    TokenType(_HISTOGRAM, _HISTOGRAM, "input", "input", counts_calls=True),
+    TokenType(_HISTOGRAM, _HISTOGRAM, "prompt", "input", counts_calls=True),
+    TokenType(_HISTOGRAM, _HISTOGRAM, "output", "output"),
+    TokenType(_HISTOGRAM, _HISTOGRAM, "completion", "output"),
+    TokenType(_COUNTERS, f"{_COUNTERS}.input_tokens", "", "uncached_input"),
+    TokenType(_COUNTERS, f"{_COUNTERS}.cache_read.input_tokens", "", "cache_read"),
+    TokenType(_COUNTERS, f"{_COUNTERS}.cache_read.input_tokens", "", "uncached_input", -1),
+    TokenType(_COUNTERS, f"{_COUNTERS}.cache_write.input_tokens", "", "cache_write"),
+    TokenType(_COUNTERS, f"{_COUNTERS}.cache_write.input_tokens", "", "uncached_input", -1),
+    TokenType(_COUNTERS, f"{_COUNTERS}.output_tokens", "", "output"),
+    TokenType(_COUNTERS, f"{_COUNTERS}.reasoning.output_tokens", "", "reasoning"),
+    TokenType(_SESSION, _SESSION, "input", "uncached_input", is_inherited=True),
+    *(
+        TokenType(_SESSION, _SESSION, kind, kind, is_inherited=True)
+        for kind in (
+            *("cache_read", "cache_write", "cache_write_long", "output", "reasoning"),
+            "web_search",
+        )
+    ),
+)

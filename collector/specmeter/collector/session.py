@@ -1,0 +1,141 @@
+"""The loader at work: from files in the inbox to a published warehouse."""
+
+import contextlib
+import datetime as dt
+import functools
+import logging
+import time
+import uuid
+from collections.abc import Sequence
+from pathlib import Path
+
+import pyarrow as pa
+
+from specmeter.collector import decoding, derivation, dialects
+from specmeter.warehouse import evidence, inbox, jobs, settings
+from specmeter.warehouse.errors import SpecmeterError
+from specmeter.warehouse.home import Home
+from specmeter.warehouse.resolver import Vocabulary
+from specmeter.warehouse.writer import Writer
+
+log = logging.getLogger(__name__)
+
+# A batch has a fixed cost, so larger ones are faster; this bounds their memory.
+_BATCH_BYTES = 64 * 2**20
+_DECODED_AT_ONCE_BYTES = 8 * 2**20
+_SETTINGS_SECONDS = 1
+_SWEEP_SECONDS = 60
+
+
+class Session(contextlib.AbstractContextManager["Session"]):
+    """Only the holder of the home's lock may make one."""
+
+    def __init__(self, home: Home) -> None:
+        self._home = home
+        self._settings = settings.load(home)
+        self._writer = self._open()
+        self._checked_at = time.monotonic()
+        self._swept_at = -float("inf")
+        self._complaint = ""
+
+    def __exit__(self, *_: object) -> None:
+        self._writer.close()
+
+    def step(self) -> bool:
+        """Do the oldest job or batch in the inbox. Says whether there was one."""
+        if time.monotonic() > self._checked_at + _SETTINGS_SECONDS:
+            self._follow_settings()
+        paths = _next_batch(inbox.waiting(self._home))
+        if not paths:
+            return False
+        if paths[0].suffix == inbox.JOB_SUFFIX:
+            self._do(paths[0])
+        else:
+            self._writer.load(self._decode(paths))
+        for path in paths:
+            path.unlink()
+        self._writer.compact()
+        return True
+
+    def tidy(self) -> None:
+        """Now and then, remove the files that nothing needs."""
+        if time.monotonic() > self._swept_at + _SWEEP_SECONDS:
+            self._writer.sweep()
+            inbox.sweep(self._home)
+            self._swept_at = time.monotonic()
+
+    def _open(self) -> Writer:
+        habits = functools.partial(dialects.habits, rules=self._settings.dialect)
+        vocabulary = Vocabulary(habits, dialects.ROLES, dialects.TOKEN_TYPES)
+        current = derivation.current(self._home, self._settings)
+        return Writer(self._home, self._settings, vocabulary, current)
+
+    def _follow_settings(self) -> None:
+        self._checked_at = time.monotonic()
+        try:
+            self._settings = settings.load(self._home)
+        except SpecmeterError as error:
+            if str(error) != self._complaint:
+                log.error("%s. The earlier settings stay in force.", error)
+            self._complaint = str(error)
+        is_changed = derivation.current(self._home, self._settings) != self._writer.derivation
+        if is_changed or not self._home.warehouse.exists():
+            self._writer.close()
+            self._writer = self._open()
+
+    def _do(self, path: Path) -> None:
+        self._follow_settings()
+        match jobs.read(path):
+            case jobs.Rebuild():
+                self._writer.rebuild()
+            case jobs.Assign(assignment):
+                self._writer.assign(assignment)
+            case jobs.Undo(assignment_id, at):
+                self._writer.undo(assignment_id, at)
+
+    def _decode(self, paths: Sequence[Path]) -> pa.Table:
+        tables, requests, size = [], [], 0
+        for path in paths:
+            for request in inbox.read(path):
+                requests.append(request)
+                size += len(request.body)
+                if size >= _DECODED_AT_ONCE_BYTES:
+                    tables.append(self._decode_apart(requests))
+                    requests, size = [], 0
+        return pa.concat_tables([*tables, self._decode_apart(requests)])
+
+    def _decode_apart(self, requests: Sequence[inbox.Request]) -> pa.Table:
+        """Decode, setting aside any request that cannot be read so that the rest still load."""
+        try:
+            return decoding.decode(requests, self._settings.content.keep)
+        except (ValueError, pa.ArrowException) as error:
+            if len(requests) == 1:
+                log.error("A request was set aside: %s", type(error).__name__)
+                return _unreadable(requests[0], error)
+        half = len(requests) // 2
+        return pa.concat_tables(map(self._decode_apart, (requests[:half], requests[half:])))
+
+
+def _next_batch(waiting: dict[Path, int]) -> list[Path]:
+    """The oldest job alone, or the requests before it that fit in a batch."""
+    paths: list[Path] = []
+    size = 0
+    for path, length in waiting.items():
+        if path.suffix == inbox.JOB_SUFFIX:
+            return paths or [path]
+        if paths and size + length > _BATCH_BYTES:
+            break
+        paths.append(path)
+        size += length
+    return paths
+
+
+def _unreadable(request: inbox.Request, error: Exception) -> pa.Table:
+    # The error's own text could quote the content.
+    reason = (
+        f"{len(request.body)} bytes of {request.signal} are unreadable ({type(error).__name__})"
+    )
+    now = pa.array([dt.datetime.now(dt.UTC)], pa.timestamp("us"))
+    row = {"signal": "unreadable", "record_id": uuid.uuid4().bytes, "scope": "", "name": reason}
+    columns = {name: pa.array([value]) for name, value in row.items()}
+    return evidence.table({**columns, "started_at": now, "ended_at": now}, 1)

@@ -1,0 +1,54 @@
+"""The public relations: one SELECT each in `sql/public`, described in `schema.toml`."""
+
+import functools
+import tomllib
+from pathlib import Path
+from typing import NamedTuple
+
+import duckdb
+
+from specmeter.warehouse.engine import literal, model
+from specmeter.warehouse.prices.columns import PRICE_COLUMNS
+
+OLD_CLIENTS = "storage_version 'v1.0.0'"
+
+
+class Relation(NamedTuple):
+    name: str
+    select: str
+    comment: str
+    column_comments: dict[str, str]
+    # The constraint that an export gives it.
+    key: str | None
+    is_table: bool
+
+
+@functools.cache
+def relations() -> list[Relation]:
+    """In an order in which each can be made from those before it."""
+    described = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
+    described["relations"]["prices"]["columns"] = PRICE_COLUMNS
+    return [
+        Relation(
+            name,
+            model(f"public/{name}").replace("$measures", model("public/measures")),
+            relation["comment"],
+            described["columns"] | relation.get("columns", {}),
+            relation.get("key"),
+            relation.get("is_table", False),
+        )
+        for name, relation in described["relations"].items()
+    ]
+
+
+def relation(name: str) -> Relation:
+    return next(each for each in relations() if each.name == name)
+
+
+def comment(connection: duckdb.DuckDBPyConnection, relation: Relation, kind: str) -> None:
+    """Describe the table or view `relation`, and each of its columns, in the current database."""
+    statements = [f"comment on {kind} {relation.name} is {literal(relation.comment)}"]
+    for column in connection.table(relation.name).columns:
+        text = literal(relation.column_comments[column])
+        statements.append(f'comment on column {relation.name}."{column}" is {text}')
+    connection.execute(";".join(statements))

@@ -1,0 +1,25 @@
+-- The calls, as they are after this batch, that the due pools may include.
+with
+
+names as (
+    select distinct regexp_replace(pool, '^\w+ ', '') as name
+    from pooled_totals
+    where is_due
+),
+
+current_calls as (
+    select * from stored_calls where seq not in (select seq from staged)
+    union all by name
+    select * from merged_calls
+)
+
+select *
+from current_calls
+where
+    conversation_id in (select name from names)
+    or other_conversation_id in (select name from names)
+    or instance in (select name from names)
+    or other_instance in (select name from names)
+    or coalesce(service, '') in (
+        select substring(pool, 9) from pooled_totals where is_due and pool like 'service %'
+    )

@@ -1,0 +1,11 @@
+-- One row a record: hashes of all that the models join records on. Zero is none.
+select
+    cast(seq as ubigint) as seq,
+    if(trace_id is null, 0, hash(trace_id)) as trace,
+    if(record_id is null, 0, hash(record_id)) as record,
+    if(own_id is null, 0, hash(own_id)) as id,
+    if(request_id is null, 0, hash(request_id)) as request,
+    if(fingerprint is null, 0, hash(fingerprint)) as fingerprint,
+    if(conversation_id is null or product is null, 0, hash(conversation_id)) as conversation,
+    if(thread_id is null, 0, hash(thread_id)) as thread
+from staged

@@ -1,0 +1,27 @@
+select
+    record_id,
+    name,
+    unit,
+    lower(hex(stream_id)) as stream_id,
+    ['delta', 'cumulative'][temporality] as temporality,
+    nullif(started_at, timestamp '1970-01-01') as started_at,
+    ended_at,
+    value,
+    sample_count,
+    spec_id,
+    agent,
+    conversation_id,
+    service,
+    scope,
+    operation,
+    provider,
+    model,
+    token_type,
+    tool,
+    mcp_method,
+    mcp_protocol_version,
+    error_type,
+    attributes,
+    resource
+from stored_labelled()
+where signal = 'metric'

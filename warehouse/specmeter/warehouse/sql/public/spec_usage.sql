@@ -1,0 +1,6 @@
+select
+    spec_id,
+    agent,
+    $measures
+from usage_detail
+group by spec_id, agent

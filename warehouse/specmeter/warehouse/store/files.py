@@ -1,0 +1,105 @@
+"""Writes the data files, and removes those that no reader can still need."""
+
+import contextlib
+import time
+import uuid
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from specmeter.warehouse import durable, engine, evidence
+from specmeter.warehouse.engine import Engine
+from specmeter.warehouse.home import Home
+from specmeter.warehouse.store.manifest import Manifest
+
+# An open client keeps reading the files of its snapshot.
+GRACE_SECONDS = 3600
+
+# The index names a row group in six bits.
+MAX_GROUPS = 64
+_GROUP_ROWS = 16384
+
+_RISING = ("seq", "started_at", "ended_at")
+_UNIQUE = (
+    *("record_id", "span_id", "response_id", "request_id", "tool_call_id", "arguments_hash"),
+    *("input_tokens", "cache_read_tokens", "cache_write_tokens", "total_tokens"),
+)
+_REPEATING = [
+    *(name for name in evidence.SCHEMA.names if name not in (*_RISING, *_UNIQUE)),
+    *("attributes.key_value.key", "attributes.key_value.value"),
+]
+
+
+def group_rows(records: int) -> int:
+    """The rows in each row group of a file of so many records."""
+    return max(_GROUP_ROWS, -(-records // MAX_GROUPS))
+
+
+class Files:
+    """The home's data folder. A file is on disk when the method that wrote it returns."""
+
+    def __init__(self, home: Home, engine: Engine) -> None:
+        self.folder = home.data
+        self._engine = engine
+
+    def scan(self, names: Iterable[str]) -> str:
+        """SQL for the rows of these files."""
+        return engine.parquet(self.folder / name for name in names)
+
+    def relation(self, manifest: Manifest, relation: str) -> str:
+        """SQL for all the stored rows of `relation`."""
+        return self.scan(manifest.parts(relation) or [manifest.tables[relation]])
+
+    @contextlib.contextmanager
+    def creating(self, relation: str, suffix: str = ".parquet") -> Iterator[Path]:
+        path = self.folder / f"{relation}-{uuid.uuid4().hex[:16]}{suffix}"
+        try:
+            yield path
+            durable.sync(path)
+        except BaseException:
+            path.unlink(missing_ok=True)
+            raise
+
+    def write_records(self, records: pa.Table) -> str:
+        with self.creating("records") as path:
+            pq.write_table(
+                records,
+                path,
+                row_group_size=group_rows(len(records)),
+                compression="zstd",
+                use_dictionary=_REPEATING,
+                column_encoding=dict.fromkeys(_RISING, "DELTA_BINARY_PACKED"),
+                write_statistics=["signal", *_RISING],
+                store_schema=False,
+            )
+        return path.name
+
+    def read_records(self, name: str) -> pa.Table:
+        with pq.ParquetFile(self.folder / name, read_dictionary=["resource"]) as file:
+            return file.read().cast(evidence.SCHEMA)
+
+    def read_fields(self, name: str, groups: Iterable[int]) -> pa.Table:
+        """Some row groups of a file of records, without the columns that no model reads."""
+        with pq.ParquetFile(self.folder / name) as file:
+            return file.read_row_groups(list(groups), columns=evidence.FIELD_COLUMNS)
+
+    def write(self, relation: str, select: str) -> tuple[str, int]:
+        """Store the rows of `select`. Gives the file's name and the number of rows."""
+        with self.creating(relation) as path:
+            options = "format parquet, compression zstd, compression_level 1"
+            rows = self._engine.value(f"copy ({select}) to {engine.literal(path)} ({options})")
+        return path.name, rows
+
+    def retire(self, names: Iterable[str]) -> None:
+        """Start the grace period of files that the manifest is about to drop."""
+        for name in names:
+            (self.folder / name).touch()
+
+    def sweep(self, manifest: Manifest) -> None:
+        """Remove the unlisted files whose grace period is over."""
+        listed = set(manifest.names())
+        for path in self.folder.iterdir():
+            if path.name not in listed and path.stat().st_mtime < time.time() - GRACE_SECONDS:
+                path.unlink()

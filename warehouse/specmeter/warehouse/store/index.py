@@ -1,0 +1,141 @@
+"""Finds the stored records that a batch can affect, however long ago they arrived.
+
+The models join records only on a few keys (see `incremental/keys.sql`). So the records that
+those keys connect can be resolved on their own, with the result that a full rebuild would give.
+Each segment has a sorted list of its keys, with the row group that holds each.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import numpy.typing as npt
+import pyarrow as pa
+
+from specmeter.warehouse import evidence
+from specmeter.warehouse.engine import Engine, model, over
+from specmeter.warehouse.store import files
+from specmeter.warehouse.store.files import Files
+from specmeter.warehouse.store.manifest import Segment
+
+Hashes = npt.NDArray[np.uint64]
+Keys = npt.NDArray[Any]  # Rows of `incremental/keys.sql`.
+
+_GROUP_BITS = np.uint64(files.MAX_GROUPS - 1)
+# A fingerprint matters only where some report lacks an id, so those have a key of their own.
+_NAMELESS = np.uint64(0x9E3779B97F4A7C00)
+_SHARED = ("trace", "record", "id", "request")
+
+
+def keys(engine: Engine, staged: str = "staged") -> Keys:
+    """The keys of the staged records, in order of arrival."""
+    columns = engine.run(over(model("incremental/keys"), staged=f"main.{staged}")).fetchnumpy()
+    rows = np.rec.fromarrays([c.astype(np.uint64) for c in columns.values()], names=list(columns))
+    return rows[np.argsort(rows["seq"], kind="stable")]
+
+
+def write(store: Files, records: Keys) -> str:
+    """Store the index of a file that holds exactly `records`."""
+    rows, held = _held(records)
+    groups = (rows // files.group_rows(len(records))).astype(np.uint64)
+    with store.creating("keys", ".npy") as path:
+        np.save(path, _distinct(held | groups))
+    return path.name
+
+
+def related(
+    engine: Engine, store: Files, segments: Sequence[Segment], arrived: Keys, names: Hashes
+) -> pa.Table:
+    """The stored records connected to `arrived`, or to the conversations and threads `names`."""
+    indexes = [np.load(store.folder / segment.files["keys"], mmap_mode="r") for segment in segments]
+    fetched: set[tuple[int, int]] = set()
+    tables = [evidence.SCHEMA.empty_table().select(evidence.FIELD_COLUMNS)]
+    candidates, is_related = arrived[:0], np.zeros(0, bool)
+    wanted = _distinct(np.concatenate([_wanted(arrived), names & ~_GROUP_BITS]))
+    asked = wanted
+
+    while len(wanted):
+        news = []
+        for place, index in enumerate(indexes):
+            groups = [g for g in _groups(index, wanted) if (place, g) not in fetched]
+            if groups:
+                fetched.update((place, group) for group in groups)
+                news.append(store.read_fields(segments[place].files["records"], groups))
+        if news:
+            tables += news
+            candidates = np.concatenate([candidates, keys_of(engine, pa.concat_tables(news))])
+            is_related = np.pad(is_related, (0, len(candidates) - len(is_related)))
+        rows, held = _held(candidates)
+        is_found = np.zeros_like(is_related)
+        is_found[rows[_among(held, wanted)]] = True
+        wanted = _distinct(_wanted(candidates[is_found & ~is_related]))
+        wanted = wanted[~_among(wanted, asked)]
+        asked = np.sort(np.concatenate([asked, wanted]), kind="stable")
+        is_related |= is_found
+
+    records = pa.concat_tables(tables)
+    chosen = np.sort(candidates["seq"][is_related])
+    return records.filter(_among(records["seq"].to_numpy().astype(np.uint64), chosen))
+
+
+def keys_of(engine: Engine, records: pa.Table) -> Keys:
+    """The keys of records that are not staged."""
+    engine.connection.register("unstaged", records)
+    engine.view("as_staged", over(model("staged"), records="unstaged"))
+    found = keys(engine, "as_staged")
+    engine.connection.unregister("unstaged")
+    return found
+
+
+def _nameless(records: Keys) -> npt.NDArray[np.bool_]:
+    result: npt.NDArray[np.bool_] = (records["id"] == 0) & (records["fingerprint"] != 0)
+    return result
+
+
+def _held(records: Keys) -> tuple[npt.NDArray[np.intp], Hashes]:
+    """The keys by which `records` can be found, each with its row."""
+    columns = [records[name] for name in (*_SHARED, "fingerprint", "conversation", "thread")]
+    columns.append(np.where(_nameless(records), records["fingerprint"] ^ _NAMELESS, 0))
+    rows = [np.flatnonzero(column) for column in columns]
+    held = np.concatenate([column[present] for column, present in zip(columns, rows, strict=True)])
+    return np.concatenate(rows), held & ~_GROUP_BITS
+
+
+def _wanted(records: Keys) -> Hashes:
+    """The keys of the records that `records` must be resolved with."""
+    fingerprints = records["fingerprint"]
+    wanted: Hashes = np.concatenate(
+        [
+            *(records[name] for name in _SHARED),
+            fingerprints[_nameless(records)],
+            fingerprints[fingerprints != 0] ^ _NAMELESS,
+        ]
+    )
+    return wanted[wanted != 0] & ~_GROUP_BITS
+
+
+def _groups(index: Hashes, wanted: Hashes) -> list[int]:
+    """The row groups that hold any of the sorted keys `wanted`."""
+    places = np.searchsorted(index, wanted)
+    groups: set[int] = set()
+    while len(places := places[places < len(index)]):
+        entries = index[places]
+        is_hit = _among(entries & ~_GROUP_BITS, wanted)
+        groups.update(_distinct(entries[is_hit] & _GROUP_BITS).tolist())
+        places = places[is_hit] + 1
+    return sorted(groups)
+
+
+def _among(values: Hashes, ordered: Hashes) -> npt.NDArray[np.bool_]:
+    if not len(ordered):
+        return np.zeros(len(values), bool)
+    found: npt.NDArray[np.bool_] = (
+        ordered.take(np.searchsorted(ordered, values), mode="clip") == values
+    )
+    return found
+
+
+def _distinct(values: Hashes) -> Hashes:
+    # Several times faster than np.unique.
+    ordered = np.sort(values)
+    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(ordered)]]

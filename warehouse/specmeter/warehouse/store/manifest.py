@@ -1,0 +1,80 @@
+"""The list of files that make up the warehouse. Replacing it is the one commit point."""
+
+import datetime as dt
+from collections.abc import Iterator
+
+import msgspec
+
+from specmeter.warehouse import durable
+from specmeter.warehouse.errors import SpecmeterError
+from specmeter.warehouse.home import Home
+
+FORMAT = 1
+
+
+class Segment(msgspec.Struct):
+    """The records from `first` up to `end` by arrival, and all that is derived from them."""
+
+    first: int
+    end: int
+    # Relation -> file name. A relation with no rows here has no file.
+    files: dict[str, str]
+
+
+class Assignment(msgspec.Struct, frozen=True, kw_only=True):
+    """A user's decision that some work belongs to a SPEC. Times are UTC; `until` is excluded."""
+
+    assignment_id: str
+    spec_id: str
+    conversation_id: str | None = None
+    branch: str | None = None
+    repository: str | None = None
+    user_name: str | None = None
+    since: dt.datetime | None = None
+    until: dt.datetime | None = None
+    assigned_at: dt.datetime
+    undone_at: dt.datetime | None = None
+
+
+class Manifest(msgspec.Struct):
+    format: int = FORMAT
+    # A digest of the code, settings and prices that the derived files came from.
+    derivation: str = ""
+    segments: list[Segment] = []
+    # Relation -> file name, for the small relations that belong to no segment. Each relation
+    # of the segments has an empty file here, which gives its columns.
+    tables: dict[str, str] = {}
+    assignments: list[Assignment] = []
+
+    def names(self) -> Iterator[str]:
+        """Every file in use."""
+        yield from self.tables.values()
+        for segment in self.segments:
+            yield from segment.files.values()
+
+    def parts(self, relation: str) -> list[str]:
+        """The files of the segments that have rows of `relation`."""
+        return [s.files[relation] for s in self.segments if relation in s.files]
+
+
+class _Header(msgspec.Struct):
+    format: int
+
+
+def load(home: Home) -> Manifest:
+    """The home's manifest, or that of an empty warehouse."""
+    if not home.manifest.exists():
+        return Manifest()
+    content = home.manifest.read_bytes()
+    try:
+        if (found := msgspec.json.decode(content, type=_Header).format) > FORMAT:
+            raise SpecmeterError(
+                f"{home.path} is in format {found}, from a newer specmeter; upgrade to read it."
+            )
+        return msgspec.json.decode(content, type=Manifest)
+    except msgspec.MsgspecError as error:
+        raise SpecmeterError(f"{home.manifest} is damaged: {error}") from error
+
+
+def save(home: Home, manifest: Manifest) -> None:
+    durable.write(home.manifest, msgspec.json.encode(manifest))
