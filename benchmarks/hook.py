@@ -17,6 +17,7 @@ from tests.support.server import environment
 from tests.support.shell import SPECMETER
 
 ROUNDS = 30
+TOOL = {"tool_name": "Bash", "tool_input": {"command": "pytest"}}
 
 
 def main() -> None:
@@ -25,13 +26,14 @@ def main() -> None:
         (shop / "specmeter.toml").write_text("[specs]\npatterns = ['PAY-\\d+']\n")
 
         def seconds(command: list[str], event: str) -> float:
-            stdin = json.dumps({"hook_event_name": event, "session_id": "s", "cwd": str(shop)})
+            fields = {"hook_event_name": event, "session_id": "s", "cwd": str(shop)}
+            stdin = json.dumps(fields | (TOOL if event == "PostToolUse" else {}))
             start = time.perf_counter()
             subprocess.run(command, input=stdin.encode(), env=variables, capture_output=True)
             return time.perf_counter() - start
 
         bare, hook = [sys.executable, "-c", ""], [SPECMETER, "hook", "--endpoint", collector.url]
-        for event in ("PreToolUse", "UserPromptSubmit"):
+        for event in ("PostToolUse", "UserPromptSubmit"):
             ratios = []
             for _ in range(ROUNDS):
                 baseline = seconds(bare, event)

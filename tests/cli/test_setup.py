@@ -110,6 +110,7 @@ def test_claude_code_keeps_its_settings_but_not_another_backends_key(user):
     assert {event: len(groups) for event, groups in settings["hooks"].items()} == {
         "SessionStart": 2,
         "UserPromptSubmit": 1,
+        "PostToolUse": 1,
         "SubagentStart": 1,
         "SubagentStop": 1,
     }

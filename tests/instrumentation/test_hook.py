@@ -101,10 +101,14 @@ def test_a_folder_name_that_is_not_utf8_still_makes_a_valid_request(tmp_path, co
     assert texts(record.attributes)["vcs.repository.name"] == "caf?"
 
 
-def test_tool_events_send_nothing(tmp_path, shop, collector):
-    fire(tmp_path, event("PreToolUse.Bash", shop, session_id="tool"), "--endpoint", collector.url)
-    fire(tmp_path, event("UserPromptSubmit", shop), "--endpoint", collector.url)
-    assert SESSION.encode() in collector.requests.get(timeout=20).body
+def test_a_tool_call_is_reported_only_if_it_may_have_changed_the_branch(tmp_path, shop, collector):
+    for name in ("PreToolUse.Bash", "PostToolUse.Bash", "PostToolUse.mcp"):
+        fire(tmp_path, event(name, shop, session_id="quiet"), "--endpoint", collector.url)
+    switch = event("PostToolUse.Bash", shop, tool_input={"command": "git switch secret"})
+    fire(tmp_path, switch, "--endpoint", collector.url)
+    body = collector.requests.get(timeout=20).body
+    assert SESSION.encode() in body
+    assert b"secret" not in body
     assert collector.requests.empty()
 
 

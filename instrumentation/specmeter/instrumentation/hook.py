@@ -7,6 +7,7 @@ never fails, and leaves the network to a process of its own.
 
 import json
 import os
+import re
 import sys
 import time
 from collections.abc import Mapping, Sequence
@@ -17,11 +18,17 @@ from specmeter.instrumentation import names
 DEFAULT_AGENT = "claude-code"
 DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 TOKEN_VARIABLE = "SPECMETER_TOKEN"
-# The events on which there is something to say, in each agent's words.
+# The events on which there may be something to say, in each agent's words.
 EVENTS = {
-    "claude-code": ("SessionStart", "UserPromptSubmit", "SubagentStart", "SubagentStop"),
+    "claude-code": (
+        "SessionStart",
+        "UserPromptSubmit",
+        "PostToolUse",
+        "SubagentStart",
+        "SubagentStop",
+    ),
     "codex": ("SessionStart", "UserPromptSubmit"),
-    "gemini-cli": ("SessionStart", "BeforeAgent"),
+    "gemini-cli": ("SessionStart", "BeforeAgent", "AfterTool"),
 }
 _DEADLINE_SECONDS = 3
 
@@ -34,7 +41,7 @@ def main(arguments: Sequence[str]) -> None:
         event = json.loads(sys.stdin.buffer.read())
         options = _options(arguments)
         agent = options["--agent"]
-        if event["hook_event_name"] in EVENTS[agent]:
+        if event["hook_event_name"] in EVENTS[agent] and _may_be_news(event):
             body = json.dumps(_request(agent, event["session_id"], records(event))).encode()
             _post_detached(options["--endpoint"], body, _headers(options["--headers"]))
     except Exception as error:
@@ -68,6 +75,14 @@ def is_loopback(endpoint: str) -> bool:
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
     except ValueError:
         return False
+
+
+def _may_be_news(event: Mapping[str, Any]) -> bool:
+    """Of tool calls, only those that can change the branch: one turn can run for hours after."""
+    if "tool_name" not in event or event["tool_name"].endswith("Worktree"):
+        return True
+    command = str((event.get("tool_input") or {}).get("command"))
+    return bool(re.search(r"\b(?:branch|checkout|switch|worktree)\b", command))
 
 
 def _options(arguments: Sequence[str]) -> dict[str, str]:

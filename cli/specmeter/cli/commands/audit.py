@@ -1,0 +1,33 @@
+"""`specmeter audit`."""
+
+from pathlib import Path
+
+import click
+
+from specmeter.cli import output
+
+
+@click.command("audit")
+@click.argument("path", type=click.Path(exists=True, path_type=Path), default=".")
+@click.option(
+    "--write", is_flag=True, help="Bring each progress.md's §I Token Accounting up to date."
+)
+@output.format_option
+def command(path: Path, write: bool, output_format: str) -> None:
+    """List a MoAI-ADK repository's SPECs with their tokens and cost.
+
+    \b
+    Example:
+      specmeter audit ~/shop --write
+    """
+    from specmeter.cli.state import current_home
+    from specmeter.warehouse.moai import audit, specs
+
+    found = specs.find(path)
+    home = current_home()
+    output.show(audit.table(home, found), output_format)
+    if write:
+        changed, problems = audit.write(home, found)
+        click.echo(f"Updated {len(changed)} of {len(found)} SPECs' progress.md.", err=True)
+        if problems:
+            raise click.ClickException("\n".join(map(output.printable, problems)))
