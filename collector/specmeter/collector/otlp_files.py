@@ -87,7 +87,7 @@ def _from_json(path: Path, stream: _Stream) -> Iterator[Request]:
     for index, (line, document) in enumerate(_documents(stream)):
         try:
             yield from _requests(document.encode(errors="surrogateescape"))
-        except (otlp.InvalidRequestError, ValueError, RecursionError) as error:
+        except (otlp.InvalidRequestError, msgspec.DecodeError, ValueError, RecursionError) as error:
             is_last_of_many = index > 0 and not document.endswith("\n")
             if is_last_of_many and type(error) is msgspec.DecodeError:  # Syntax, not content.
                 _log.warning("%s, line %d: half written; import again once it is whole", path, line)
