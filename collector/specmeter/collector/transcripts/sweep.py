@@ -18,6 +18,8 @@ from specmeter.warehouse.inbox import Request
 _BATCH_BYTES = 24 << 20
 _BATCH_FILES = 500
 _MAX_WORKERS = 6
+# Lets the workers read on while a delivery waits for the loader.
+_BATCHES_AHEAD = 16
 
 
 class File(NamedTuple):
@@ -125,7 +127,7 @@ def _batches(waiting: Sequence[File], cursors: Cursors) -> Iterator[tuple[list[F
     try:
         for index, (group, positions) in enumerate(groups, 1):
             running.append((group, pool.submit(_read, group, positions)))
-            while len(running) > (2 * workers if index < len(groups) else 0):
+            while len(running) > (_BATCHES_AHEAD if index < len(groups) else 0):
                 first, future = running.popleft()
                 yield first, future.result()
     finally:
