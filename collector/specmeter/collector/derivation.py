@@ -16,7 +16,8 @@ def current(home: Home, settings: Settings) -> str:
     """A digest of the code, the settings, the price table and the place of the home."""
     fetched = home.price_table.stat() if home.price_table.exists() else None
     prices = fetched and (fetched.st_mtime_ns, fetched.st_size)
-    inputs = msgspec.json.encode([_code(), settings, prices, str(home.path)])
+    rules = [settings.specs, settings.dialect, settings.team, settings.billing, settings.price]
+    inputs = msgspec.json.encode([_code(), rules, prices, str(home.path)])
     return hashlib.sha256(inputs).hexdigest()
 
 

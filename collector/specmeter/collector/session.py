@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from specmeter.collector import decoding, derivation, dialects
 from specmeter.warehouse import evidence, inbox, jobs, settings
+from specmeter.warehouse.budgets.spending import Spending
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.resolver import Vocabulary
@@ -34,6 +35,7 @@ class Session(contextlib.AbstractContextManager["Session"]):
         self._home = home
         self._settings = settings.load(home)
         self._writer = self._open()
+        self._spending = Spending(home)
         self._checked_at = time.monotonic()
         self._swept_at = -float("inf")
         self._complaint = ""
@@ -54,6 +56,7 @@ class Session(contextlib.AbstractContextManager["Session"]):
             self._writer.load(self._decode(paths))
         for path in paths:
             path.unlink()
+        self._spending.update(self._settings)
         self._writer.compact()
         return True
 
@@ -82,6 +85,7 @@ class Session(contextlib.AbstractContextManager["Session"]):
         if is_changed or not self._home.warehouse.exists():
             self._writer.close()
             self._writer = self._open()
+        self._spending.update(self._settings)
 
     def _do(self, path: Path) -> None:
         self._follow_settings()

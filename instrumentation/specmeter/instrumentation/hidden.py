@@ -61,9 +61,10 @@ def _at(document: object, path: str) -> object:
 def _response(text: str) -> Facts:
     # Tools and chains use the same attribute, and their `id` is the user's data.
     response = parse(text) if '"model"' in text else None
-    if _at(response, "model") is None or not {"usage", "choices"} & response.keys():
+    usage = _at(response, "usage")
+    if not (_at(response, "model") and (usage or _at(response, "choices"))):
         return {}
-    return pick(response, _RESPONSE) | pick(response.get("usage"), _USAGE)
+    return pick(response, _RESPONSE) | pick(usage, _USAGE)
 
 
 def _provider_metadata(text: str) -> Facts:

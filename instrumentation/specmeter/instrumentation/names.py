@@ -52,6 +52,10 @@ SYSTEM_HASH = "specmeter.system.hash"
 TOOL_ARGUMENTS_SIZE = "specmeter.tool.arguments.size"
 TOOL_ARGUMENTS_HASH = "specmeter.tool.arguments.hash"
 TOOL_RESULT_SIZE = "specmeter.tool.result.size"
+# Estimated tokens of a tool's result: as returned, before shrinking, and of it what is not data.
+TOOL_RESULT_TOKENS = "specmeter.tool.result.tokens"
+TOOL_ORIGINAL_TOKENS = "specmeter.tool.result.original_tokens"
+TOOL_OVERHEAD_TOKENS = "specmeter.tool.result.overhead_tokens"
 
 # A tool call.
 TOOL_NAME = "gen_ai.tool.name"

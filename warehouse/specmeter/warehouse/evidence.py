@@ -27,6 +27,7 @@ COUNT_FIELDS = (
     # Billed with the call, but outside the counts above.
     *("tool_prompt_tokens", "compaction_input_tokens", "compaction_output_tokens"),
     *("duration_ms", "tools_count", "tools_size", "system_size", "arguments_size", "result_size"),
+    *("result_tokens", "original_tokens", "overhead_tokens"),
 )
 FLAG_FIELDS = ("is_success", "is_copy", "has_api_names")
 

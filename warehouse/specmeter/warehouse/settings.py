@@ -4,6 +4,7 @@ import datetime as dt
 import re
 import tomllib
 from decimal import Decimal
+from typing import Any
 
 import msgspec
 
@@ -78,6 +79,9 @@ class Settings(_Section, frozen=True):
     team: tuple[TeamRule, ...] = ()
     billing: tuple[BillingRule, ...] = ()
     price: tuple[PriceRule, ...] = ()
+    # A repository may set these too, so they are checked where both files are read.
+    routing: dict[str, Any] = {}
+    diet: dict[str, Any] = {}
 
 
 def load(home: Home) -> Settings:

@@ -135,6 +135,9 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "system_size": (names.SYSTEM_SIZE,),
     "arguments_size": (names.TOOL_ARGUMENTS_SIZE,),
     "result_size": (names.TOOL_RESULT_SIZE,),
+    "result_tokens": (names.TOOL_RESULT_TOKENS,),
+    "original_tokens": (names.TOOL_ORIGINAL_TOKENS,),
+    "overhead_tokens": (names.TOOL_OVERHEAD_TOKENS,),
     "is_success": ("success",),
     "is_copy": (names.IS_COPY,),
     # These two are not evidence fields: they complete an event's name and time.

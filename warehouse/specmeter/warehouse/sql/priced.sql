@@ -53,22 +53,7 @@ classified as (
         or host like '%.api.openai.com%'
         or host like '%.rep.googleapis.com%'
         or (host like '%-aiplatform.googleapis.com%' and host not like '%global-%')
-            as is_regional,
-        -- One maker's SDK can call another seller, whose bill the call is on.
-        case
-            when host is null then null
-            when host like '%aiplatform.%googleapis.com%' then 'google'
-            when host like '%.azure.com%' then 'azure'
-            when host like '%bedrock%.amazonaws.com%' then 'aws'
-            when host like '%bedrock%.api.aws%' then 'aws'
-            when host like '%openrouter.ai%' then 'openrouter'
-            when host like '%bigmodel.cn%' then 'zhipuai'
-            when host like '%groq.com%' then 'groq'
-            when host like '%api.together.%' then 'together'
-            when host like '%fireworks.ai%' then 'fireworks'
-            when host like '%cerebras.ai%' then 'cerebras'
-            when host like '%githubcopilot.com%' then 'github-copilot'
-        end as host_provider
+            as is_regional
     from calls
 ),
 
@@ -76,13 +61,13 @@ keyed as (
     select
         c.*,
         coalesce(m.provider, '') as rate_provider,
-        coalesce(c.host_provider, m.provider) as provider,
+        m.provider,
         m.has_free_searches,
         m.note as model_note,
         case when list_contains(m.tiers, c.tier) then c.tier else 'standard' end as rate_tier,
         case
             when m.has_regional_rate and c.is_regional then 'regional'
-            when m.has_vertex_rate and (m.is_vertex or c.host_provider = 'google') then 'vertex'
+            when m.has_vertex_rate and m.is_vertex then 'vertex'
             else 'global'
         end as endpoint,
         case when c.is_possible then c.uncached + c.reads + c.writes end as inputs
@@ -197,7 +182,6 @@ judged as (
         end as why_unpriced,
         case
             when missing_part is not null then missing_part
-            when provider <> rate_provider then 'served by another seller than the rate''s'
             when tier <> rate_tier then 'no rate for this tier; the standard rate is used'
             when rate_note is not null then rate_note
             when model_note is not null then model_note

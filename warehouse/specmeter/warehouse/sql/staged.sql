@@ -207,7 +207,22 @@ select
         )
     end as fingerprint,
 
-    provider,
+    -- One maker's SDK can call another seller, whose bill the call is on.
+    case
+        when server_address is null then provider
+        when server_address like '%aiplatform.%googleapis.com%' then 'gcp.vertex_ai'
+        when server_address like '%.azure.com%' then 'azure'
+        when server_address like '%bedrock%.amazonaws.com%' then 'aws.bedrock'
+        when server_address like '%bedrock%.api.aws%' then 'aws.bedrock'
+        when server_address like '%openrouter.ai%' then 'openrouter'
+        when server_address like '%bigmodel.cn%' then 'zhipuai'
+        when server_address like '%groq.com%' then 'groq'
+        when server_address like '%api.together.%' then 'together'
+        when server_address like '%fireworks.ai%' then 'fireworks'
+        when server_address like '%cerebras.ai%' then 'cerebras'
+        when server_address like '%githubcopilot.com%' then 'github-copilot'
+        else provider
+    end as provider,
     model,
     response_model is not null as has_response_model,
     case when has_usage then all_input end as all_input,
@@ -238,6 +253,9 @@ select
     arguments_hash,
     arguments_size,
     result_size,
+    result_tokens,
+    original_tokens,
+    overhead_tokens,
     coalesce(mcp_server, case when span_kind = 2 and mcp_method is not null then service end)
         as mcp_server,
     mcp_method,

@@ -1,0 +1,1 @@
+"""Spend against budgets."""
