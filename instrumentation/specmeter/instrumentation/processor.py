@@ -1,0 +1,114 @@
+"""The span processor: labels each span as it starts, and sends a scrubbed copy as it ends."""
+
+import dataclasses
+import multiprocessing.util
+import os
+import uuid
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from opentelemetry import trace
+from opentelemetry.context import Context
+from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, Resource
+from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
+
+from specmeter.instrumentation import labels, model_call, names, scrub, spans
+from specmeter.instrumentation.meters import INFERENCES, Meters
+from specmeter.instrumentation.sender import PATIENCE_SECONDS, Sender
+
+_AI_PREFIXES = ("gen_ai.", "llm.", "mcp.", "embedding.", "openinference.", "traceloop.", "ai.")
+
+
+class Outlet:
+    """One process's resource, metrics and queue.
+
+    Spans and metrics share the resource, by which the warehouse sets totals against calls.
+    """
+
+    def __init__(self, resource: Resource, endpoint: str | None) -> None:
+        instance = Resource({SERVICE_INSTANCE_ID: str(uuid.uuid4())})
+        self.resource = instance.merge(scrub.resource(resource))
+        self.meters: Meters = Meters(self.resource, lambda: self.sender.dropped)
+        self.sender: Sender = Sender(endpoint, self.meters.collect)
+
+
+class Processor(SpanProcessor):
+    def __init__(
+        self, resource: Callable[[], Resource], endpoint: str | None, keep: tuple[str, ...]
+    ) -> None:
+        self.is_closed = False
+        self._resource = resource
+        self._endpoint = endpoint
+        self._keep = keep
+        self._outlets = {os.getpid(): Outlet(resource(), endpoint)}
+
+    @property
+    def outlet(self) -> Outlet:
+        """A forked child starts afresh: the parent's totals, sent again, would count twice."""
+        pid = os.getpid()
+        if pid not in self._outlets:
+            self._outlets.setdefault(pid, Outlet(self._resource(), self._endpoint))
+            # Children of `multiprocessing` leave without running `atexit`.
+            multiprocessing.util.Finalize(None, self.shutdown, exitpriority=0)
+        return self._outlets[pid]
+
+    def measure(self, name: str, value: float, dimensions: Mapping[str, Any]) -> None:
+        self.outlet.meters.measure(name, value, dimensions)
+
+    def on_start(self, span: Span, parent_context: Context | None = None) -> None:
+        if self.is_closed:
+            return
+        with spans.quietly("labelling a span"):
+            facts = span.attributes
+            own = labels.among(facts)
+            # A library that starts a trace of its own is still inside the block.
+            outer = labels.current(parent_context) or labels.current()
+            parent = trace.get_current_span(parent_context).get_span_context().span_id
+            heritage = dataclasses.replace(
+                labels.heritages.get(parent) or labels.Heritage({}),
+                labels=labels.overlay(outer, own),
+            )
+            span_id, operation = span.context.span_id, facts.get(names.OPERATION)
+            if operation == "invoke_agent" and names.AGENT_NAME in own:
+                heritage = labels.Heritage(heritage.labels, labels.Tally())
+            elif operation in INFERENCES:
+                heritage.outermost_inference = heritage.outermost_inference or span_id
+            elif _is_tool_call(facts):
+                heritage.outermost_tool = heritage.outermost_tool or span_id
+            # The span holds the only strong reference, so one that never ends leaks nothing.
+            labels.heritages[span_id] = vars(span)["_specmeter"] = heritage
+            span.set_attributes(heritage.labels)
+
+    def on_end(self, span: ReadableSpan) -> None:
+        if self.is_closed:
+            return
+        with spans.quietly("sending a span"):
+            heritage = labels.heritages.get(span.context.span_id) or labels.Heritage({})
+            given = dict(span.attributes)
+            if not heritage.labels and not any(key.startswith(_AI_PREFIXES) for key in given):
+                return
+            facts = heritage.labels | scrub.attributes(given, self._keep)
+            outlet = self.outlet
+            copy = scrub.span(span, facts, outlet.resource, self._keep)
+            outlet.sender.add(copy, has_usage=any("token" in key for key in facts))
+            if heritage.tally and facts.get(names.OPERATION) in INFERENCES:
+                call = facts.get(names.RESPONSE_ID) or heritage.outermost_inference
+                heritage.tally.inferences.add(call or span.context.span_id)
+            elif heritage.tally and _is_tool_call(facts):
+                heritage.tally.tools.add(heritage.outermost_tool or span.context.span_id)
+            outlet.meters.observe(copy, heritage.tally)
+
+    def force_flush(self, timeout_millis: int = 30_000) -> bool:
+        return self.outlet.sender.flush(min(timeout_millis / 1000, PATIENCE_SECONDS))
+
+    def shutdown(self) -> None:
+        for call in list(model_call.unfinished):
+            call.finish()
+        self.is_closed = True
+        if outlet := self._outlets.get(os.getpid()):
+            outlet.sender.close()
+
+
+def _is_tool_call(facts: Mapping[str, object]) -> bool:
+    is_over_mcp = facts.get(names.MCP_METHOD) == "tools/call"
+    return is_over_mcp or facts.get(names.OPERATION) == "execute_tool"

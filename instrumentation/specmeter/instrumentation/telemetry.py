@@ -1,0 +1,125 @@
+"""`setup`: the one call that starts export."""
+
+import atexit
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Self
+
+from opentelemetry import trace
+from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
+
+from specmeter.instrumentation import children, labels, names, spans
+from specmeter.instrumentation.processor import Processor
+from specmeter.instrumentation.sender import PATIENCE_SECONDS
+
+
+class Telemetry:
+    """A running export. It shuts down at exit, or at the end of a `with` block."""
+
+    def __init__(self, processor: Processor | None) -> None:
+        self._processor = processor
+
+    @property
+    def is_running(self) -> bool:
+        return self._processor is not None and not self._processor.is_closed
+
+    @property
+    def dropped(self) -> int:
+        """How many spans were given up."""
+        return self._processor.outlet.sender.dropped if self._processor else 0
+
+    def flush(self, patience: float = PATIENCE_SECONDS) -> bool:
+        """Deliver what waits. False once the collector has taken nothing for `patience` seconds."""
+        return self._processor is not None and self._processor.outlet.sender.flush(patience)
+
+    def shutdown(self) -> None:
+        if self._processor:
+            self._processor.shutdown()
+        atexit.unregister(self.shutdown)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.shutdown()
+
+
+_lock = threading.Lock()
+_latest = Telemetry(None)
+
+
+def setup(
+    service: str | None = None,
+    *,
+    endpoint: str | None = None,
+    attributes: Mapping[str, str] | None = None,
+    keep: Sequence[str] = (),
+    tracer_provider: TracerProvider | None = None,
+    clock: Callable[[], int] = time.time_ns,
+) -> Telemetry:
+    """Export this process's AI usage to a specmeter collector. A second call changes nothing.
+
+    Joins `tracer_provider` or the global one, so call it after the application has set its own.
+    `attributes` describe the sender, such as `user.name`; `keep` names further attributes whose
+    text may be sent; `clock` gives nanoseconds since the epoch, for simulations.
+    """
+    global _latest
+    described = {**(attributes or {}), **({SERVICE_NAME: service} if service else {})}
+    with _lock, spans.quietly("setting up; nothing will be sent"):
+        if _latest.is_running:
+            return _latest
+        provider = tracer_provider or _global_provider(described)
+        processor = Processor(
+            lambda: provider.resource.merge(Resource(described)), endpoint, tuple(keep)
+        )
+        _record_everything(provider)
+        provider.add_span_processor(processor)
+        spans.source = spans.Source(provider.get_tracer(names.SCOPE), clock, processor.measure)
+        labels.of_process = labels.among({**provider.resource.attributes, **described})
+        children.install()
+        _latest = Telemetry(processor)
+        atexit.register(_latest.shutdown)
+    return _latest
+
+
+def _global_provider(described: Mapping[str, str]) -> TracerProvider:
+    existing = trace.get_tracer_provider()
+    if isinstance(existing, TracerProvider):
+        return existing
+    provider = TracerProvider(resource=Resource.create(described), shutdown_on_exit=False)
+    if isinstance(existing, trace.ProxyTracerProvider):
+        trace.set_tracer_provider(provider)
+    else:
+        spans.warn_once(
+            f"cannot join a {type(existing).__name__}, so only calls passed to record() count; "
+            "give setup() the SDK's provider as tracer_provider"
+        )
+    return provider
+
+
+class _Recording(Sampler):
+    """Records what the application's sampler drops. Its exporters skip such unsampled spans."""
+
+    def __init__(self, sampler: Sampler) -> None:
+        self._sampler = sampler
+
+    def should_sample(self, *args: Any, **kwargs: Any) -> SamplingResult:
+        result = self._sampler.should_sample(*args, **kwargs)
+        if result.decision is not Decision.DROP:
+            return result
+        return SamplingResult(Decision.RECORD_ONLY, result.attributes, result.trace_state)
+
+    def get_description(self) -> str:
+        return self._sampler.get_description()
+
+
+def _record_everything(provider: TracerProvider) -> None:
+    if not isinstance(provider.sampler, _Recording):
+        provider.sampler = _Recording(provider.sampler)
+    # Tracers copy the sampler when they are made, and libraries make theirs on import.
+    with spans.quietly("reaching tracers made earlier; sampling may lose their usage"):
+        for tracer in list(provider._tracers.values()):
+            tracer.sampler = provider.sampler
