@@ -27,7 +27,7 @@ def record(
     """
     told = {names.PROVIDER: provider, names.PURPOSE: purpose}
     stated = {key: value for key, value in told.items() if value}
-    if callable(subject):
+    if inspect.isroutine(subject) or isinstance(subject, functools.partial):
         return cast(Subject, _recording(subject, request or {}, stated))
     return cast(Subject, _follow(subject, ModelCall(_asked(request) | stated, is_timed=False)))
 
@@ -60,9 +60,11 @@ def _asked(request: object, method: object = None) -> Facts:
 def _follow(answer: object, call: ModelCall) -> object:
     if inspect.isawaitable(answer):
         return _awaiting(answer, call)
-    if (watched := streams.watch(answer, call)) is not None:
-        return watched
-    call.see(answer)
+    # A mock in the application's tests would pass for any stream or response.
+    if not callable(answer):
+        if (watched := streams.watch(answer, call)) is not None:
+            return watched
+        call.see(answer)
     call.finish()
     return answer
 

@@ -10,6 +10,7 @@ import subprocess
 import threading
 from collections.abc import Callable, Mapping
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from multiprocessing.pool import Pool
 from multiprocessing.process import BaseProcess
 from typing import Any
 from urllib.parse import quote
@@ -21,6 +22,16 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 from specmeter.instrumentation import labels, spans
 
 _RESOURCE = "OTEL_RESOURCE_ATTRIBUTES"
+_POOLS = ("concurrent.futures", "multiprocessing.pool")
+_POOL_METHODS = (
+    "apply_async",
+    "map",
+    "map_async",
+    "starmap",
+    "starmap_async",
+    "imap",
+    "imap_unordered",
+)
 _TRACE_CONTEXT = TraceContextTextMapPropagator()
 
 
@@ -57,19 +68,20 @@ def install() -> None:
         (BaseProcess, "start", _start),
         (ThreadPoolExecutor, "submit", _submit),
         (ProcessPoolExecutor, "submit", _submit),
+        *((Pool, name, _submit) for name in _POOL_METHODS),
     ):
         setattr(owner, name, _around(getattr(owner, name), wrapper))
 
 
 def _around(original: Callable[..., Any], wrapper: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(original)
-    def method(*args: Any, **kwargs: Any) -> Any:
-        return wrapper(original, *args, **kwargs)
+    def method(owner: object, /, *args: Any, **kwargs: Any) -> Any:
+        return wrapper(original, owner, *args, **kwargs)
 
     return method
 
 
-def _popen(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
+def _popen(original: Callable[..., None], /, *args: Any, **kwargs: Any) -> None:
     with spans.quietly("labelling a subprocess"):
         # Past eleven arguments, `env` is among them.
         if labels.current() and len(args) <= 11:
@@ -78,21 +90,22 @@ def _popen(original: Callable[..., None], *args: Any, **kwargs: Any) -> None:
 
 
 def _start(original: Callable[..., None], child: Any) -> None:
-    # An executor's workers outlive the block that happened to start them.
+    # A pool's workers outlive the block that happened to start them.
     target = getattr(child, "_target", None)
-    is_pooled = str(getattr(target, "__module__", "")).startswith("concurrent.futures")
+    is_pooled = str(getattr(target, "__module__", "")).startswith(_POOLS)
     if not is_pooled and labels.current():
         child.run = _carrying(child.run)
     original(child)
 
 
-def _submit(
-    original: Callable[..., Any], pool: Any, task: Any, /, *args: Any, **kwargs: Any
-) -> Any:
-    # A forked worker starts with the labels of its first task, which later tasks must replace.
-    if labels.current() or isinstance(pool, ProcessPoolExecutor):
-        task = _carrying(task)
-    return original(pool, task, *args, **kwargs)
+def _submit(original: Callable[..., Any], pool: Any, /, *args: Any, **kwargs: Any) -> Any:
+    # A forked worker starts with the labels of its birth, which each task must replace.
+    if labels.current() or not isinstance(pool, ThreadPoolExecutor):
+        if args:
+            args = (_carrying(args[0]), *args[1:])
+        elif "func" in kwargs:
+            kwargs["func"] = _carrying(kwargs["func"])
+    return original(pool, *args, **kwargs)
 
 
 def _carrying(task: Callable[..., Any]) -> Callable[..., Any]:

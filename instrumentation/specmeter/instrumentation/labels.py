@@ -64,7 +64,8 @@ def current(context: Context | None = None) -> Labels:
         return dict(bound[1])
     if heritage := heritages.get(span_id):
         # A framework may name its agent only after it has started the span.
-        return overlay(heritage.labels, among(getattr(span, "attributes", {})))
+        changed = among(getattr(span, "attributes", {})).items() - heritage.labels.items()
+        return overlay(heritage.labels, dict(changed))
     return overlay(of_process, among(baggage.get_all(context)))
 
 

@@ -3,6 +3,8 @@
 import dataclasses
 import multiprocessing.util
 import os
+import signal
+import threading
 import uuid
 from collections.abc import Callable, Mapping
 from typing import Any
@@ -40,6 +42,7 @@ class Processor(SpanProcessor):
         self._resource = resource
         self._endpoint = endpoint
         self._keep = keep
+        self._guarded_pid: int | None = None
         self._outlets = {os.getpid(): Outlet(resource(), endpoint)}
 
     @property
@@ -48,9 +51,23 @@ class Processor(SpanProcessor):
         pid = os.getpid()
         if pid not in self._outlets:
             self._outlets.setdefault(pid, Outlet(self._resource(), self._endpoint))
-            # Children of `multiprocessing` leave without running `atexit`.
-            multiprocessing.util.Finalize(None, self.shutdown, exitpriority=0)
+        if pid != self._guarded_pid and multiprocessing.parent_process():
+            self._guarded_pid = pid
+            self._guard_exit()
         return self._outlets[pid]
+
+    def _guard_exit(self) -> None:
+        """Children of `multiprocessing` skip `atexit`, and a pool ends its workers by SIGTERM."""
+        multiprocessing.util.Finalize(None, self.shutdown, exitpriority=0)
+
+        def terminate(number: int, _: object) -> None:
+            signal.signal(number, signal.SIG_DFL)
+            self.shutdown()
+            signal.raise_signal(number)
+
+        is_main = threading.current_thread() is threading.main_thread()
+        if is_main and signal.getsignal(signal.SIGTERM) == signal.SIG_DFL:
+            signal.signal(signal.SIGTERM, terminate)
 
     def measure(self, name: str, value: float, dimensions: Mapping[str, Any]) -> None:
         self.outlet.meters.measure(name, value, dimensions)

@@ -1,0 +1,225 @@
+import contextlib
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler
+from types import SimpleNamespace
+
+import pytest
+from opentelemetry.sdk.resources import Resource
+from opentelemetry.sdk.trace import TracerProvider, sampling
+from opentelemetry.sdk.trace.export import SimpleSpanProcessor
+from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
+from opentelemetry.trace import Link
+
+from specmeter.instrumentation import agent, child_environment, record, sender, setup, spec
+from tests.support import emitted, loopback
+
+CALL = f"""
+    from specmeter.instrumentation import agent, record, setup, spec
+    def call(response_id):
+        record({emitted.message()!r} | {{"id": response_id}})
+"""
+
+
+def host(**options):
+    provider, exporter = TracerProvider(shutdown_on_exit=False, **options), InMemorySpanExporter()
+    provider.add_span_processor(SimpleSpanProcessor(exporter))
+    return provider, exporter
+
+
+@pytest.fixture
+def dead_endpoint():
+    """A port that is ours and refuses connections."""
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        yield f"http://127.0.0.1:{unused.getsockname()[1]}"
+
+
+@pytest.mark.parametrize("rate", [0, 0.5])
+def test_sampling_loses_no_usage_and_the_host_gets_only_its_sample(rate):
+    sampler = sampling.ParentBasedTraceIdRatio(rate)
+    provider, exporter = host(sampler=sampler)
+    early, chosen = provider.get_tracer("library"), []
+    with emitted.exporting(provider) as wire:
+        for n in range(40):
+            with early.start_as_current_span("request") as span:
+                early.start_span("llm", attributes={"gen_ai.usage.input_tokens": 1}).end()
+                record(emitted.message(f"m{n}"))
+                trace_id = span.get_span_context().trace_id
+                is_chosen = trace_id % 2**64 < rate * 2**64
+                chosen += [trace_id] * 3 * is_chosen
+                assert ("TRACEPARENT" in child_environment({})) == is_chosen
+        assert (len(wire.spans("llm")), len(wire.spans("chat")), wire.spans("request")) == (
+            40,
+            40,
+            [],
+        )
+    assert [span.context.trace_id for span in exporter.get_finished_spans()] == chosen
+
+
+def test_other_libraries_text_stays_but_the_facts_in_it_are_sent():
+    resource = Resource({"process.command_args": ["PRIVATE"], "api_key": "PRIVATE", "team": "a"})
+    provider, exporter = host(resource=resource)
+    answer = emitted.message("msg_9", cache_creation={"ephemeral_1h_input_tokens": 7})
+    attributes = {
+        "llm.token_count.prompt": 10,
+        "input.value": "PRIVATE",
+        "output.value": json.dumps(answer),
+        "gen_ai.input.messages": [{"content": "PRIVATE"}],
+        "gen_ai.system_instructions": [{"type": "text", "content": "PRIVATE"}],
+        "embedding.vector": [0.25, 0.5],
+        "tenant": "mine",
+    }
+    with emitted.exporting(provider, keep=["ten*"]) as wire:
+        tracer = provider.get_tracer("library", attributes={"note": "PRIVATE"})
+        with spec("SPEC-A-001"), agent("a") as run, contextlib.suppress(ValueError):
+            links = [Link(run.span.get_span_context(), {"why": "PRIVATE"})]
+            with tracer.start_as_current_span(
+                "Do PRIVATE", attributes=attributes, links=links
+            ) as span:
+                span.add_event("said PRIVATE things")
+                span.add_event("gen_ai.choice", {"message": "PRIVATE"})
+                raise ValueError("PRIVATE")
+        sent = wire.one("library")
+        assert b"PRIVATE" not in wire.bytes()
+    assert sent.facts.items() >= {
+        ("gen_ai.response.id", "msg_9"),
+        ("specmeter.usage.cache_write_long.input_tokens", 7),
+        ("llm.token_count.prompt", 10),
+        ("error.type", "ValueError"),
+        ("tenant", "mine"),
+    }
+    assert "specmeter.system.hash" in sent.facts
+    assert "embedding.vector" not in sent.facts
+    assert set(sent.resource) == {"team", "service.instance.id"}
+    assert exporter.get_finished_spans()[0].attributes["input.value"] == "PRIVATE"
+
+
+def test_spans_wait_out_a_refusal_and_usage_goes_first_when_the_queue_is_full(monkeypatch):
+    monkeypatch.setattr(sender, "CAPACITY", 6)
+    is_up, taken = threading.Event(), []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            body = self.rfile.read(int(self.headers["Content-Length"]))
+            takes = is_up.is_set()
+            taken.extend([SimpleNamespace(path=self.path, body=body)] * takes)
+            self.send_response(200 if takes else 401)
+            self.end_headers()
+
+    with (
+        loopback.serving(Handler) as url,
+        setup(endpoint=url, tracer_provider=host()[0]) as telemetry,
+    ):
+        for n in range(5):
+            with agent("a"):
+                record(emitted.message(f"m{n}"))
+        assert not telemetry.flush(patience=0.2)
+        is_up.set()
+        sink = SimpleNamespace(url=url, requests=SimpleNamespace(queue=taken))
+        wire = emitted.Wire(sink, telemetry)
+        assert (len(wire.spans("chat")), len(wire.spans()), telemetry.dropped) == (5, 6, 4)
+        assert wire.points("specmeter.telemetry.dropped")[0].raw.as_int == 4
+
+
+def test_with_the_collector_down_a_program_ends_well_and_says_what_was_lost(
+    tmp_path, dead_endpoint
+):
+    source = CALL + "    setup(); call('a'); call('b'); print('done')"
+    wire = emitted.run(tmp_path, source, OTEL_EXPORTER_OTLP_ENDPOINT=dead_endpoint)
+    assert wire.stdout == "done\n"
+    (line,) = wire.stderr.splitlines()
+    assert "2 spans were not delivered" in line
+    assert "refused" in line
+
+
+def test_the_standard_variables_and_the_token_are_used(monkeypatch, dead_endpoint):
+    with loopback.recording() as sink:
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", f"{sink.url}/base/")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_METRICS_ENDPOINT", f"{sink.url}/own")
+        monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "x-team=a%20b")
+        monkeypatch.setenv("SPECMETER_TOKEN", "t0ken")
+        monkeypatch.setenv("http_proxy", dead_endpoint)
+        monkeypatch.setenv("no_proxy", "")
+        with setup(tracer_provider=host()[0]) as telemetry:
+            assert setup() is telemetry
+            record(emitted.message())
+            assert telemetry.flush(patience=30)
+    seen = {(r.path, r.headers["x-team"], r.headers["authorization"]) for r in sink.requests.queue}
+    assert seen == {(path, "a b", "Bearer t0ken") for path in ("/base/v1/traces", "/own")}
+
+
+def test_the_applications_global_providers_are_joined(tmp_path):
+    source = """
+    from opentelemetry import metrics, trace
+    from opentelemetry.sdk.metrics import MeterProvider
+    from opentelemetry.sdk.metrics.export import InMemoryMetricReader
+    from opentelemetry.sdk.trace import TracerProvider
+    from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+
+    tracers, reader = TracerProvider(), InMemoryMetricReader()
+    tracers.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter()))
+    trace.set_tracer_provider(tracers)
+    metrics.set_meter_provider(MeterProvider([reader]))
+    setup("shop")
+    with agent("a"):
+        call("m")
+    print(reader.get_metrics_data().to_json())
+    tracers.shutdown()
+    """
+    wire = emitted.run(tmp_path, CALL + source)
+    assert "chat claude-sonnet-5" in wire.stdout
+    assert "gen_ai.invoke_agent.duration" in wire.stdout
+    assert wire.one("chat").resource["service.name"] == "shop"
+    assert wire.stderr == ""
+
+
+def test_child_processes_carry_the_labels_and_count_nothing_twice(tmp_path):
+    source = """
+    import multiprocessing, subprocess, sys
+    from concurrent.futures import ProcessPoolExecutor
+
+    setup()
+    if sys.argv[1:] and __name__ == "__main__":
+        call("subprocess")
+    elif __name__ == "__main__":
+        call("parent")
+        with spec("SPEC-A-001"), agent("lead"):
+            subprocess.run([sys.executable, __file__, "child"], check=True)
+            for method in ("fork", "spawn"):
+                child = multiprocessing.get_context(method).Process(target=call, args=[method])
+                child.start()
+                child.join()
+        with ProcessPoolExecutor(1, multiprocessing.get_context("fork")) as pool:
+            with spec("SPEC-B-002"):
+                pool.submit(call, "first task").result()
+            pool.submit(call, "second task").result()
+        for method in ("fork", "spawn"):
+            with multiprocessing.get_context(method).Pool(1) as pool, spec("SPEC-C-003"):
+                pool.map(func=call, iterable=[f"{method} pool"])
+    """
+    wire = emitted.run(tmp_path, CALL + source)
+    calls = {span.facts["gen_ai.response.id"]: span for span in wire.spans("chat")}
+    owners = {
+        k: (s.facts.get("spec.id"), s.facts.get("gen_ai.agent.name")) for k, s in calls.items()
+    }
+    assert owners == {
+        **dict.fromkeys(["subprocess", "fork", "spawn"], ("SPEC-A-001", "lead")),
+        **dict.fromkeys(["parent", "second task"], (None, None)),
+        "first task": ("SPEC-B-002", None),
+        **dict.fromkeys(["fork pool", "spawn pool"], ("SPEC-C-003", None)),
+    }
+    assert len(wire.spans("chat")) == 8
+    assert calls["subprocess"].raw.parent_span_id == wire.one("invoke_agent").raw.span_id
+    assert sum(point.raw.sum for point in wire.points("gen_ai.client.token.usage")) == 8 * 15
+
+
+def test_without_setup_nothing_happens_and_names_load_no_opentelemetry(tmp_path):
+    source = """
+    import sys
+    from specmeter.instrumentation import names
+    assert "opentelemetry" not in sys.modules
+    """
+    wire = emitted.run(tmp_path, source + CALL + "    with spec('S'), agent('a'): call('m')")
+    assert (wire.requests(), wire.stderr) == ([], "")
