@@ -118,7 +118,7 @@ def test_the_command_fills_a_dashboard_and_leaves_nothing_behind(tmp_path):
                 assert server.request(re.search(r"Dashboard +(\S+)", text)[1] + "/").status == 200
                 home = Home(next((tmp_path / "tmp").glob("specmeter-demo-*")))
                 cost = reader.query(home, "select sum(cost_usd) from spec_usage").rows[0][0]
-                assert f"on 36 SPECs cost ${cost:,.2f}" in text
+                assert f"calls cost ${cost:,.2f}" in text
             finally:
                 demo.send_signal(signal.SIGINT)
     assert demo.returncode == 0

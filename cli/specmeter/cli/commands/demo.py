@@ -1,32 +1,12 @@
 """`specmeter demo`."""
 
+import contextlib
+import shlex
+import shutil
+import sys
 from pathlib import Path
 
 import click
-
-from specmeter.cli import output
-
-_COSTLIEST = """
-    select
-        {key},
-        sum(calls)::bigint as calls,
-        sum(cache_read_tokens)
-        / sum(uncached_input_tokens + cache_read_tokens + cache_write_tokens) as cache_hit_ratio,
-        sum(cost_usd) as cost_usd
-    from usage
-    group by all
-    order by cost_usd desc nulls last
-    limit 8
-"""
-_TOTAL = """
-    select
-        count(*),
-        count(distinct spec_id),
-        sum(cost_usd),
-        count(*) filter (spec_id is null),
-        count(*) filter (cost_usd is null)
-    from calls
-"""
 
 
 @click.command("demo", context_settings={"show_default": True})
@@ -56,10 +36,8 @@ def command(seed: int, folder: Path | None, dashboard_port: int, no_dashboard: b
     """
     click.echo("Starting specmeter in a home of its own...", err=True)
     import datetime as dt
-    import shlex
 
-    from specmeter.cli.demo import plan, stage, team
-    from specmeter.warehouse import reader
+    from specmeter.cli.demo import plan, stage, summary, team
 
     with (
         stage.new_home(folder) as home,
@@ -72,17 +50,12 @@ def command(seed: int, folder: Path | None, dashboard_port: int, no_dashboard: b
         click.echo("Loading and pricing...", err=True)
         stage.wait_until_loaded(home)
 
-        for key in ("spec_id", "agent", "provider, model"):
-            click.echo()
-            output.show(reader.query(home, _COSTLIEST.format(key=key)), "table")
-        calls, specs, cost, unattributed, unpriced = reader.query(home, _TOTAL).rows[0]
-        click.echo(
-            f"\nSimulated: {calls:,} calls on {specs} SPECs cost ${cost:,.2f}. "
-            f"{unattributed} calls have no SPEC, and {unpriced} have no price.\n"
-        )
+        summary.show(home)
         if folder or not no_dashboard:
-            variable = f"SPECMETER_HOME={shlex.quote(str(home.path))}"
-            click.echo(f"Try        {variable} specmeter report --by spec,agent")
+            program = "specmeter" if shutil.which("specmeter") else sys.argv[0]
+            words = [shlex.quote(str(word)) for word in (home.path, program)]
+            click.echo(f"Try        SPECMETER_HOME={' '.join(words)} report --by spec,agent")
         if not no_dashboard:
-            click.echo(f"Dashboard  {server.dashboard_url}\nReady. Ctrl-C stops the demo.")
-            server.wait()
+            with contextlib.suppress(KeyboardInterrupt):
+                click.echo(f"Dashboard  {server.dashboard_url}\nReady. Ctrl-C stops the demo.")
+                server.wait()

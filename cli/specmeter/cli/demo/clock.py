@@ -22,6 +22,8 @@ class SimulatedLoop(asyncio.SelectorEventLoop):
         self._start = start
         self._skipping = _Skipping()
         super().__init__(self._skipping)
+        # A failure reaches the caller anyway; after Ctrl-C, each task would print it again.
+        self.set_exception_handler(lambda *_: None)
 
     def time(self) -> float:
         # Counted from zero: at the size of a date, floats are too coarse for the loop's timers.

@@ -1,9 +1,10 @@
 """Plays sessions through the real instrumentation, one developer's process after another."""
 
 import asyncio
+import functools
 import random
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
+from typing import Any, cast
 
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
@@ -33,13 +34,15 @@ def play(sessions: Sequence[Session], endpoint: str, seed: int) -> Iterator[list
     """Send each developer's sessions to `endpoint`, and yield the provider's ledger for each."""
     for developer in sorted({session.developer for session in sessions}):
         own = [session for session in sessions if session.developer == developer]
-        loop = SimulatedLoop(min(session.starts_at for session in own).timestamp())
+        start = min(session.starts_at for session in own).timestamp()
+        runner = asyncio.Runner(loop_factory=functools.partial(SimulatedLoop, start))
+        loop = cast(SimulatedLoop, runner.get_loop())
         provider = Provider(developer, loop.now)
         resource = Resource({"service.name": "simulated-team", names.USER: developer})
         tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
         with (
             setup(endpoint=endpoint, tracer_provider=tracers, clock=loop.now_ns) as telemetry,
-            asyncio.Runner(loop_factory=lambda loop=loop: loop) as runner,  # type: ignore[misc]
+            runner,
         ):
             runner.run(_all(_Work(session, provider, loop, seed).run() for session in own))
             if not telemetry.flush(patience=30) or telemetry.dropped:

@@ -1,0 +1,27 @@
+"""The demo's short report."""
+
+import click
+
+from specmeter.cli import output
+from specmeter.warehouse import reader, reports
+from specmeter.warehouse.home import Home
+from specmeter.warehouse.rows import Rows, usd
+
+_MEASURES = ("calls", "cache_hit_ratio", "cost_usd")
+_ROWS = 7
+
+
+def show(home: Home) -> None:
+    """Print the costliest SPECs, agents and models, the total, and what the total leaves out."""
+    everything = reports.Filters()
+    for by in (["spec"], ["agent"], ["provider", "model"]):
+        rows = reader.query(home, reports.usage(by, everything))
+        columns = [*rows.columns[: len(by)], *_MEASURES]
+        costliest = [[row[column] for column in columns] for row in rows.records()[:_ROWS]]
+        click.echo()
+        output.show(Rows(columns, costliest), "table")
+        if len(rows.rows) > _ROWS:
+            click.echo(f"and {len(rows.rows) - _ROWS} more")
+    (total,) = reader.query(home, reports.gaps(everything)).records()
+    click.echo(f"\n{total['calls']:,} simulated calls cost ${usd(total['cost_usd'])}.")
+    click.echo("\n".join([*reports.caveats(total), ""]))
