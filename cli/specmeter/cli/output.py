@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 import click
@@ -38,9 +39,9 @@ def printable(text: str) -> str:
 def _table(rows: Rows) -> str:
     from tabulate import tabulate
 
+    places = [_places(column) for column in zip(*rows.rows, strict=True)]
     cells = [
-        [_cell(column, value) for column, value in zip(rows.columns, row, strict=True)]
-        for row in rows.rows
+        [_cell(*cell) for cell in zip(rows.columns, row, places, strict=True)] for row in rows.rows
     ]
     alignments = [
         "right" if any(isinstance(value, int | float | Decimal) for value in column) else "left"
@@ -49,7 +50,12 @@ def _table(rows: Rows) -> str:
     return tabulate(cells, list(rows.columns), colalign=alignments, disable_numparse=True)
 
 
-def _cell(column: str, value: object) -> str:
+def _places(column: Sequence[object]) -> int:
+    """Money lines up in a column: to the cent, unless all of it is small."""
+    return 2 if any(isinstance(value, Decimal) and abs(value) >= 1 for value in column) else 4
+
+
+def _cell(column: str, value: object, places: int) -> str:
     match value:
         case None:
             return "-"
@@ -58,7 +64,7 @@ def _cell(column: str, value: object) -> str:
         case int():
             return f"{value:,}"
         case Decimal() if column.endswith("usd"):
-            return usd(value)
+            return usd(value, places)
         case float() if column.endswith("_ratio"):
             return f"{value:.1%}"
         case dt.datetime():

@@ -100,7 +100,13 @@ class Session(contextlib.AbstractContextManager["Session"]):
     def _decode(self, paths: Sequence[Path]) -> pa.Table:
         tables, requests, size = [], [], 0
         for path in paths:
-            for request in inbox.read(path):
+            try:
+                posted = inbox.read(path)
+            except ValueError as error:
+                log.error("%s is damaged, and was set aside: %s", path, error)
+                tables.append(_unreadable(f"an inbox file of {path.stat().st_size} bytes", error))
+                continue
+            for request in posted:
                 requests.append(request)
                 size += len(request.body)
                 if size >= _DECODED_AT_ONCE_BYTES:
@@ -115,7 +121,7 @@ class Session(contextlib.AbstractContextManager["Session"]):
         except (ValueError, pa.ArrowException) as error:
             if len(requests) == 1:
                 log.error("A request was set aside: %s", type(error).__name__)
-                return _unreadable(requests[0], error)
+                return _unreadable(f"a request of {len(requests[0].body)} bytes", error)
         half = len(requests) // 2
         return pa.concat_tables(map(self._decode_apart, (requests[:half], requests[half:])))
 
@@ -134,11 +140,9 @@ def _next_batch(waiting: dict[Path, int]) -> list[Path]:
     return paths
 
 
-def _unreadable(request: inbox.Request, error: Exception) -> pa.Table:
+def _unreadable(what: str, error: Exception) -> pa.Table:
     # The error's own text could quote the content.
-    reason = (
-        f"{len(request.body)} bytes of {request.signal} are unreadable ({type(error).__name__})"
-    )
+    reason = f"{what} could not be decoded ({type(error).__name__})"
     now = pa.array([dt.datetime.now(dt.UTC)], pa.timestamp("us"))
     row = {"signal": "unreadable", "record_id": uuid.uuid4().bytes, "scope": "", "name": reason}
     columns = {name: pa.array([value]) for name, value in row.items()}

@@ -89,8 +89,8 @@ class Habits(NamedTuple):
     matches_by_counts: bool = False
     # Some of its records say that a tool is an MCP tool, but not which.
     hides_mcp_names: bool = False
-    # Its events bear the time at which the work began, not the time at which it ended.
-    logs_at_start: bool = False
+    # Its events bear the time at which the work began, and that time identifies a call.
+    is_transcript: bool = False
 
 
 class Role(NamedTuple):

@@ -21,7 +21,7 @@ Signal = Literal["traces", "logs", "metrics"]
 REQUESTS_SUFFIX = ".otlp"
 JOB_SUFFIX = ".job"
 
-_ABANDONED_NS = 300 * 10**9
+_ABANDONED_SECONDS = 300
 
 
 class Request(NamedTuple):
@@ -60,8 +60,13 @@ def waiting(home: Home) -> dict[Path, int]:
     return sizes
 
 
+def arrival(path: Path) -> float:
+    """When a file came into the inbox, in seconds since the epoch."""
+    return int(path.name.partition("-")[0]) / 1e9
+
+
 def sweep(home: Home) -> None:
     """Remove what a killed process left half-written, and so never acknowledged."""
     for path in home.inbox.glob(f"*{durable.PARTIAL_SUFFIX}"):
-        if int(path.name.partition("-")[0]) < time.time_ns() - _ABANDONED_NS:
+        if arrival(path) < time.time() - _ABANDONED_SECONDS:
             path.unlink(missing_ok=True)

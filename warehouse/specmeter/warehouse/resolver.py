@@ -25,7 +25,8 @@ _SCOPES = pa.schema(
     {
         "scope": _TEXT,
         **dict.fromkeys(Habits._fields, pa.bool_()),
-        "product": _TEXT, "rank": pa.int32(),
+        "product": _TEXT,
+        "rank": pa.int32(),
     }
 )
 _ASSIGNMENTS = pa.schema(
@@ -36,7 +37,9 @@ _ASSIGNMENTS = pa.schema(
 )
 _RULES = pa.schema(
     {
-        "place": pa.int32(), "since": pa.date32(), "until": pa.date32(),
+        "place": pa.int32(),
+        "since": pa.date32(),
+        "until": pa.date32(),
         **dict.fromkeys(("user_name", "repository", "spec_id", "service", "provider"), _TEXT),
         **dict.fromkeys(("team", "cost_centre", "account", "plan"), _TEXT),
     }
@@ -128,8 +131,11 @@ def _rules(settings: Settings) -> pa.Table:
 
 def _covers(rule: Rule) -> dict[str, object]:
     patterns = {
-        "user_name": rule.user, "repository": rule.repository, "spec_id": rule.spec,
-        "service": rule.service, "provider": rule.provider,
+        "user_name": rule.user,
+        "repository": rule.repository,
+        "spec_id": rule.spec,
+        "service": rule.service,
+        "provider": rule.provider,
     }
     return {
         "since": rule.since or dt.date.min,

@@ -50,10 +50,11 @@ def spell(value: object) -> object:
     return value
 
 
-def usd(amount: Decimal) -> str:
-    """Money for people. Under a dollar keeps four places: a call often costs less than a cent."""
-    step = Decimal("0.0001" if 0 < abs(amount) < 1 else "0.01")
-    return f"{amount.quantize(step, ROUND_HALF_UP):,}"
+def usd(amount: Decimal, places: int | None = None) -> str:
+    """Money for people, by default with four places under a dollar. Something is never 0."""
+    step = Decimal(10) ** -(places or (4 if 0 < abs(amount) < 1 else 2))
+    rounded = amount.quantize(step, ROUND_HALF_UP)
+    return f"<{step}" if amount > 0 and not rounded else f"{rounded + 0:,}"
 
 
 def _as_text(text: str) -> str:

@@ -16,6 +16,7 @@ FIELDS = (
     *("event_name", "event_time"),
 )
 NO_FIELD = -1
+_LAST_LISTED = 100
 
 
 class Plan(NamedTuple):
@@ -29,6 +30,9 @@ class Plan(NamedTuple):
 @functools.lru_cache(maxsize=65536)
 def plan(dialect: int, key: str, keep: tuple[str, ...]) -> Plan:
     field, preference = _slots(dialect).get(key, (NO_FIELD, 0))
+    if field == NO_FIELD and (by_rule := conventions.field_by_rule(key)):
+        # Of two unlisted spellings, the plainer is more likely the whole count.
+        field, preference = FIELDS.index(by_rule), _LAST_LISTED + min(len(key), _LAST_LISTED)
     is_api_name = key in conventions.API_CACHE_NAMES
     return Plan(field, preference, allowed.is_kept(key, keep), allowed.is_count(key), is_api_name)
 

@@ -21,7 +21,7 @@ _OWN_RECORDS = [
     Dialect(
         f"{names.SCOPE}.*.{agent.DIALECT.habits.product}",
         agent.DIALECT.habits._replace(
-            cache_in_input=True, reasoning_in_output=True, logs_at_start=True
+            cache_in_input=True, reasoning_in_output=True, is_transcript=True
         ),
     )
     for agent in _AGENTS

@@ -3,18 +3,47 @@
 None of these can mean something else under another scope, so they are read under every scope.
 """
 
+import re
+
 from specmeter.instrumentation import names
 from specmeter.warehouse.evidence import Role, TokenType
 
-
-def _usage(*endings: str) -> tuple[str, ...]:
-    return tuple(f"{p}.usage.{ending}" for p in ("gen_ai", "llm") for ending in endings)
-
-
-# The cache counts as the Anthropic API itself names them. Its input count leaves them out.
-API_CACHE_NAMES = _usage("cache_read_input_tokens", "cache_creation_input_tokens") + _usage(
-    "cache_write_input_tokens"
+_USAGE_KEY = re.compile(
+    r"(?:gen_ai|llm|ai|(?P<maker>anthropic|openai))\.(?:usage|token_count)\.(.+)"
 )
+# Shares of another count, and what is no count at all.
+_NOT_A_KIND = re.compile(
+    r"text|audio|image|video|uncached|no(n)?cache|miss|5m|30m|compaction|cost|price|ratio$|rate$"
+)
+# What the rest of a usage key says, in letters and digits only. The first match wins.
+_KINDS = {
+    "cache_write_long_tokens": re.compile(r"(cache|ephemeral).*(1h|12h)"),
+    "cache_write_tokens": re.compile(r"cache.*(write|creation)"),
+    "cache_read_tokens": re.compile(r"cache.*(read|hit)|cached"),
+    "reasoning_tokens": re.compile(r"reasoning|thinking|thought"),
+    "web_search_requests": re.compile(r"websearch(requests|calls)"),
+    "input_tokens": re.compile(r"^(input|prompt)(tokens|tokencount)?$"),
+    "output_tokens": re.compile(r"^(output|completion)(tokens|tokencount)?$"),
+    "total_tokens": re.compile(r"^total(tokens|tokencount)?$"),
+}
+
+# The cache counts as the Anthropic and Bedrock APIs name them. Their input leaves the cache out.
+API_CACHE_NAMES = tuple(
+    f"gen_ai.usage.cache_{kind}_input_tokens" for kind in ("read", "creation", "write")
+)
+
+
+def field_by_rule(key: str) -> str | None:
+    """The count that an unlisted usage attribute spells, such as `llm.usage.cachedTokens`."""
+    if not (usage := _USAGE_KEY.fullmatch(key)):
+        return None
+    words = re.sub(r"[^a-z0-9]", "", usage[2].lower())
+    if _NOT_A_KIND.search(words):
+        return None
+    field = next((field for field, kind in _KINDS.items() if kind.search(words)), None)
+    # A maker's own input count need not mean what the conventions' does.
+    return None if usage["maker"] and field == "input_tokens" else field
+
 
 SPELLINGS: dict[str, tuple[str, ...]] = {
     "spec_id": (names.SPEC_ID,),
@@ -77,56 +106,14 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "mcp_method": (names.MCP_METHOD,),
     "mcp_protocol_version": (names.MCP_PROTOCOL_VERSION,),
     "mcp_session_id": (names.MCP_SESSION_ID,),
-    "input_tokens": (
-        *_usage("input_tokens", "prompt_tokens"),
-        *("llm.token_count.prompt", "ai.usage.inputTokens", "ai.usage.promptTokens"),
-        "ai.usage.tokens",
-    ),
-    "cache_read_tokens": (
-        *_usage("cache_read.input_tokens", "cache_read_input_tokens", "cache_read_tokens"),
-        *_usage("cached_tokens", "cached_input_tokens", "input_tokens.cached"),
-        *_usage("input_tokens.cache_read", "input_cached_tokens", "cached_content_tokens"),
-        *_usage("input_tokens_details.cached_tokens", "prompt_tokens_details.cached_tokens"),
-        *_usage("details.cache_read_tokens", "details.cache_read_input_tokens"),
-        *_usage("details.cached_tokens", "details.cached_content_tokens"),
-        "llm.token_count.prompt_details.cache_read",
-        *("ai.usage.inputTokenDetails.cacheReadTokens", "ai.usage.cachedInputTokens"),
-    ),
-    "cache_write_tokens": (
-        *_usage("cache_write.input_tokens", "cache_creation.input_tokens"),
-        *_usage("cache_creation_input_tokens", "cache_write_input_tokens"),
-        *_usage("cache_write_tokens", "cache_creation_tokens", "input_tokens.cache_write"),
-        *_usage("input_tokens_details.cache_write_tokens"),
-        *_usage("prompt_tokens_details.cache_write_tokens"),
-        *_usage("details.cache_write_tokens", "details.cache_creation_input_tokens"),
-        "llm.token_count.prompt_details.cache_write",
-        "ai.usage.inputTokenDetails.cacheWriteTokens",
-    ),
-    "cache_write_long_tokens": (
-        names.CACHE_WRITE_LONG_TOKENS,
-        "anthropic.usage.cache_creation.ephemeral_1h_input_tokens",
-        *_usage("details.ephemeral_1h_input_tokens", "cache_creation.ephemeral_1h_input_tokens"),
-        "openai.usage.cache_write_tokens_details.ttl_12h_tokens",
-    ),
-    "output_tokens": (
-        *_usage("output_tokens", "completion_tokens"),
-        *("llm.token_count.completion", "ai.usage.outputTokens", "ai.usage.completionTokens"),
-    ),
-    "reasoning_tokens": (
-        *_usage("reasoning.output_tokens", "reasoning_tokens", "output_tokens.reasoning"),
-        *_usage("reasoning_output_tokens", "thinking_tokens", "thoughts_tokens"),
-        *_usage("output_tokens_details.reasoning_tokens"),
-        *_usage("completion_tokens_details.reasoning_tokens"),
-        *_usage("details.reasoning_tokens", "details.thinking_tokens", "details.thoughts_tokens"),
-        "llm.token_count.completion_details.reasoning",
-        *("ai.usage.outputTokenDetails.reasoningTokens", "ai.usage.reasoningTokens"),
-    ),
-    "total_tokens": (*_usage("total_tokens"), "llm.token_count.total", "ai.usage.totalTokens"),
-    "web_search_requests": (
-        *(names.WEB_SEARCH_REQUESTS, "anthropic.usage.server_tool_use.web_search_requests"),
-        *_usage("server_tool_use.web_search_requests", "details.web_search_requests"),
-        *_usage("web_search_requests"),
-    ),
+    # Other spellings of the counts are found by `field_by_rule`.
+    "input_tokens": (names.INPUT_TOKENS, "ai.usage.tokens"),
+    "cache_read_tokens": (names.CACHE_READ_TOKENS,),
+    "cache_write_tokens": (names.CACHE_WRITE_TOKENS,),
+    "cache_write_long_tokens": (names.CACHE_WRITE_LONG_TOKENS,),
+    "output_tokens": (names.OUTPUT_TOKENS,),
+    "reasoning_tokens": (names.REASONING_TOKENS,),
+    "web_search_requests": (names.WEB_SEARCH_REQUESTS,),
     "compaction_input_tokens": ("anthropic.usage.compaction.input_tokens",),
     "compaction_output_tokens": ("anthropic.usage.compaction.output_tokens",),
     "duration_ms": (names.DURATION_MS,),

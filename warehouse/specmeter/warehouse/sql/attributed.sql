@@ -54,6 +54,7 @@ inherited as (
         staged.seq,
         staged.noted_at,
         staged.product,
+        staged.is_copy,
         staged.spec_id,
         above.spec_id as ancestor_spec_id,
         coalesce(staged.resource_spec_id, above.resource_spec_id) as resource_spec_id,
@@ -113,20 +114,17 @@ situated as (
         threaded.*,
         coalesce(threaded.user_name, contexts.user_name) as known_user_name,
         coalesce(threaded.repository, contexts.repository) as known_repository,
-        coalesce(threaded.branch, contexts.branch) as known_branch,
+        coalesce(threaded.worktree, contexts.worktree) as known_worktree,
         coalesce(threaded.phase, prompts.phase) as known_phase,
-        coalesce(
-            nullif(regexp_extract(threaded.branch, $spec_pattern, 1), ''),
-            threaded.repository_spec_id
-        ) as branch_spec_id,
-        coalesce(
-            nullif(regexp_extract(contexts.branch, $spec_pattern, 1), ''),
-            contexts.repository_spec_id
-        ) as context_spec_id,
-        nullif(
-            regexp_extract(coalesce(threaded.worktree, contexts.worktree), $spec_pattern, 1), ''
-        ) as worktree_spec_id,
-        nullif(regexp_extract(prompts.prompt_spec_id, $spec_pattern, 1), '') as prompt_spec_id
+        prompts.prompt_spec_id as prompted,
+        contexts.branch as context_branch,
+        contexts.repository_spec_id as context_spec_id,
+        -- A transcript's branch lags behind a switch, so the context comes first,
+        -- except for a fork's copies and for a subagent in a worktree of its own.
+        contexts.branch is null
+        or threaded.is_copy
+        or (threaded.subagent_id is not null and threaded.worktree is not null)
+        or coalesce(threaded.branch = contexts.branch, false) as has_own_branch
     from threaded
     left join contexts
         on threaded.top_conversation_id = contexts.conversation_id
@@ -138,42 +136,58 @@ situated as (
         and (threaded.noted_at < prompts.replaced_at or prompts.replaced_at is null)
 ),
 
+searched as (
+    select
+        *,
+        coalesce(case when has_own_branch then branch end, context_branch) as known_branch,
+        case
+            when has_own_branch then coalesce(
+                nullif(regexp_extract(branch, $spec_pattern, 1), ''), repository_spec_id
+            )
+        end as branch_spec_id,
+        coalesce(nullif(regexp_extract(context_branch, $spec_pattern, 1), ''), context_spec_id)
+            as context_branch_spec_id,
+        nullif(regexp_extract(known_worktree, $spec_pattern, 1), '') as worktree_spec_id,
+        nullif(regexp_extract(prompted, $spec_pattern, 1), '') as prompt_spec_id
+    from situated
+),
+
 -- The latest assignment that covers a record wins.
 assigned as (
     select
-        situated.seq,
+        searched.seq,
         arg_max(assignments.spec_id, assignments.assigned_at) as spec_id
-    from situated
+    from searched
     inner join assignments
         on assignments.undone_at is null
         and (
             assignments.conversation_id is null
-            or assignments.conversation_id = situated.top_conversation_id
+            or assignments.conversation_id = searched.top_conversation_id
         )
-        and (assignments.branch is null or assignments.branch = situated.known_branch)
-        and (assignments.repository is null or assignments.repository = situated.known_repository)
+        and (assignments.branch is null or assignments.branch = searched.known_branch)
+        and (assignments.repository is null or assignments.repository = searched.known_repository)
         and (
             assignments.user_name is null
-            or assignments.user_name = coalesce(situated.known_user_name, situated.user_id)
+            or assignments.user_name = coalesce(searched.known_user_name, searched.user_id)
         )
-        and (assignments.since is null or situated.noted_at >= assignments.since)
-        and (assignments.until is null or situated.noted_at < assignments.until)
-    group by situated.seq
+        and (assignments.since is null or searched.noted_at >= assignments.since)
+        and (assignments.until is null or searched.noted_at < assignments.until)
+    group by searched.seq
 )
 
 select
-    situated.seq,
+    searched.seq,
     coalesce(
-        assigned.spec_id, situated.spec_id, ancestor_spec_id, resource_spec_id, branch_spec_id,
-        context_spec_id, worktree_spec_id, prompt_spec_id
+        assigned.spec_id, searched.spec_id, ancestor_spec_id, resource_spec_id, branch_spec_id,
+        context_branch_spec_id, worktree_spec_id, prompt_spec_id
     ) as spec_id,
     case
         when assigned.spec_id is not null then 1
-        when situated.spec_id is not null then 2
+        when searched.spec_id is not null then 2
         when ancestor_spec_id is not null then 3
         when resource_spec_id is not null then 4
         when branch_spec_id is not null then 5
-        when context_spec_id is not null then 6
+        when context_branch_spec_id is not null then 6
         when worktree_spec_id is not null then 7
         when prompt_spec_id is not null then 8
     end as spec_rank,
@@ -206,5 +220,5 @@ select
     wrapper_seq,
     empty_wrapper_seq,
     tool_seq
-from situated
-left join assigned on situated.seq = assigned.seq
+from searched
+left join assigned on searched.seq = assigned.seq

@@ -1,5 +1,5 @@
 -- One row a record about which there is more to say than it said itself: it
--- got a SPEC or agent from elsewhere, joined another report, or was not counted.
+-- got a SPEC or agent from elsewhere, joined another report, or was set aside.
 with
 
 labelled as (
@@ -10,7 +10,6 @@ labelled as (
         attributed.spec_id is distinct from coalesce(staged.spec_id, staged.resource_spec_id)
         or attributed.agent is distinct from staged.agent as is_relabelled,
         nullif(ranked.lead_seq - staged.seq, 0) as lead_offset,
-        staged.kind is not null and ranked.seq is null as is_covered,
         case
             when staged.seq in (select seq from totals where value is null)
                 then 'a token total is negative, too large or not a number'
@@ -26,7 +25,6 @@ select
     spec_id,
     agent,
     lead_offset,
-    is_covered,
     problem
 from labelled
-where is_relabelled or lead_offset is not null or is_covered or problem is not null
+where is_relabelled or lead_offset is not null or problem is not null

@@ -16,6 +16,11 @@ reports as (
         staged.started_at,
         staged.ended_at,
         staged.signal,
+        -- One transcript can be imported twice with other details, such as the user.
+        case when staged.is_transcript and staged.kind = 'call' and not identified.has_id
+            then coalesce(staged.thread_id, '')
+            else identified.call_key
+        end as tiebreak,
         staged.all_output - coalesce(staged.reasoning_tokens, 0) as visible_output,
         case when staged.matches_by_counts then attributed.conversation_id end as conversation_id
     from staged
@@ -32,6 +37,7 @@ candidates as (
         call_key,
         bool_or(has_id) as has_id,
         min(source) as source,
+        min(tiebreak) as tiebreak,
         min(product) as product,
         min(request_id) as request_id,
         min(started_at) as started_at,
@@ -49,9 +55,9 @@ candidates as (
 numbered as (
     select
         *,
-        row_number() over (
+        dense_rank() over (
             partition by fingerprint, conversation_id, case when not has_id then source end
-            order by visible_output, started_at, call_key
+            order by visible_output, started_at, tiebreak
         ) as nth
     from candidates
 ),
@@ -65,7 +71,9 @@ anchored as (
         first_value(started_at) over alike as anchor_started_at,
         first_value(ended_at) over alike as anchor_ended_at
     from numbered
-    window alike as (partition by fingerprint, conversation_id, nth order by has_id desc, source)
+    window alike as (
+        partition by fingerprint, conversation_id, nth order by has_id desc, source, call_key
+    )
 ),
 
 adopted as (

@@ -46,7 +46,7 @@ merged as (
         arg_min(known_thread_id, place) as thread_id,
         coalesce(arg_min(known_user_name, place), arg_min(known_user_id, place)) as user_name,
         arg_min(known_repository, place) as repository,
-        arg_min(known_branch, case when branch is null then place + 1000000 else place end)
+        arg_min(known_branch, case when branch = known_branch then place else place + 1000000 end)
             as branch,
         arg_min(service, place) as service,
         arg_min(product, place) as product,

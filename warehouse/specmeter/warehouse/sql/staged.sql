@@ -13,7 +13,7 @@ described as (
         scopes.overstates_totals,
         scopes.matches_by_counts,
         scopes.hides_mcp_names,
-        scopes.logs_at_start,
+        scopes.is_transcript,
         case
             when records.signal not in ('span', 'event') then 'none'
             when by_operation.role = 'none' then 'none'
@@ -39,8 +39,8 @@ counted as (
     select
         *,
         -- An emitter that departs from the conventions unlisted can give itself
-        -- away: by its total, or by using the Anthropic API's own names with
-        -- counts that only the API's own meaning allows.
+        -- away: by its total, or by counts that only the API's own meaning
+        -- allows, under Anthropic's own names or for a Gemini model.
         input_tokens + case
             when not cache_in_input
                 or total_tokens = input_tokens + output_tokens + cached_tokens
@@ -50,6 +50,7 @@ counted as (
         output_tokens + case
             when not reasoning_in_output
                 or total_tokens = input_tokens + output_tokens + reasoning_tokens
+                or (reasoning_tokens > output_tokens and model like '%gemini%')
                 then coalesce(reasoning_tokens, 0)
             else 0
         end as all_output,
@@ -124,12 +125,12 @@ select
     span_kind,
     case when signal = 'metric' then ended_at else started_at end as noted_at,
     case
-        when signal = 'event' and not logs_at_start and duration_ms between 0 and 86400000
+        when signal = 'event' and not is_transcript and duration_ms between 0 and 86400000
             then started_at - interval 1 millisecond * duration_ms
         else started_at
     end as started_at,
     case
-        when signal = 'event' and logs_at_start and duration_ms between 0 and 86400000
+        when signal = 'event' and is_transcript and duration_ms between 0 and 86400000
             then ended_at + interval 1 millisecond * duration_ms
         else ended_at
     end as ended_at,
@@ -137,6 +138,7 @@ select
     emitter_rank,
     overstates_totals,
     matches_by_counts,
+    is_transcript,
     role,
     kind,
     problem,

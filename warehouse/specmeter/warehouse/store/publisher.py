@@ -15,7 +15,7 @@ from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Manifest
 
-_STORED = ("records", "labels", "calls", "tool_calls", "usage")
+_STORED = ("records", "labels", "calls", "tool_calls", "usage", "totals")
 
 
 class Publisher:

@@ -1,7 +1,19 @@
+with
+
+members as (
+    select call_id, seq, true as is_lead
+    from stored_calls()
+    where row_type <> 'remainder'
+    union all
+    select calls.call_id, labels.seq, false as is_lead
+    from stored_labels() as labels
+    inner join stored_calls() as calls on labels.seq + labels.lead_offset = calls.seq
+)
+
 select
-    calls.call_id,
+    members.call_id,
     reports.record_id,
-    reports.seq = calls.seq as is_lead,
+    members.is_lead,
     reports.signal,
     reports.scope,
     reports.name,
@@ -17,6 +29,5 @@ select
     reports.cache_write_long_tokens as sent_cache_write_long_tokens,
     reports.output_tokens as sent_output_tokens,
     reports.reasoning_tokens as sent_reasoning_tokens
-from stored_calls() as calls
-inner join stored_labelled() as reports on calls.seq = reports.lead_seq
-where calls.row_type <> 'remainder'
+from members
+inner join stored_labelled() as reports on members.seq = reports.seq

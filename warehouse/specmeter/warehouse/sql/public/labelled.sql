@@ -13,8 +13,6 @@ select
     if(labels.seq is null, records.agent, labels.agent) as agent,
     coalesce(response_model, request_model) as model,
     cast(cast(resource as json) as map(varchar, varchar)) as resource,
-    records.seq + coalesce(labels.lead_offset, 0) as lead_seq,
-    labels.is_covered,
     labels.problem
 from stored_records() as records
 left join stored_labels() as labels on records.seq = labels.seq
