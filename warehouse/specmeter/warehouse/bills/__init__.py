@@ -1,0 +1,1 @@
+"""Providers' bills, read into lines of one shape."""

@@ -1,0 +1,1 @@
+"""The one table reader: a spreadsheet or delimited text, however it was saved."""
