@@ -55,9 +55,14 @@ def draw(chance, count, world):
 
     def of_claude_code():
         attributes = {
-            "session.id": some("c", 2), "request_id": some("req", 4, 3), "model": SONNET,
-            "input_tokens": pick([100, 200]) + 1000 * world, "output_tokens": pick([5, 10]),
-            "agent_id": some("a", 2, 3), "tool_name": "Read", "tool_use_id": some("call", 2, 2),
+            "session.id": some("c", 2),
+            "request_id": some("req", 4, 3),
+            "model": SONNET,
+            "input_tokens": pick([100, 200]) + 1000 * world,
+            "output_tokens": pick([5, 10]),
+            "agent_id": some("a", 2, 3),
+            "tool_name": "Read",
+            "tool_use_id": some("call", 2, 2),
         }
         return event(
             pick(["api_request", "tool_result"]), attributes, at=moment(), scope=CLAUDE_CODE

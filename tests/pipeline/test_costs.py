@@ -37,8 +37,11 @@ def running(value, at):
 
 
 GEMINI_RESPONSE = {
-    "session.id": "s", "model": "gemini-3.5-flash", "input_token_count": 0,
-    "output_token_count": 1000, "thoughts_token_count": 9000,
+    "session.id": "s",
+    "model": "gemini-3.5-flash",
+    "input_token_count": 0,
+    "output_token_count": 1000,
+    "thoughts_token_count": 9000,
 }
 
 CASES = {

@@ -11,6 +11,8 @@ from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
 
 _POLL_SECONDS = 0.05
+# Each batch costs CPU and disk writes however small it is, so they start this far apart.
+_GATHER_SECONDS = 0.8
 
 
 def run(home: Home, stop: threading.Event) -> None:
@@ -20,9 +22,11 @@ def run(home: Home, stop: threading.Event) -> None:
     home.create()
     with filelock.FileLock(home.lock), Session(home) as session:
         while not stop.is_set():
-            if not session.step():
-                session.tidy()
-                stop.wait(_POLL_SECONDS)
+            began = time.monotonic()
+            pause = _GATHER_SECONDS if session.step() else _POLL_SECONDS
+            session.tidy()
+            if not session.is_behind:
+                stop.wait(began + pause - time.monotonic())
         while session.step():
             pass
 

@@ -6,8 +6,10 @@ import functools
 import logging
 import time
 import uuid
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -23,9 +25,15 @@ log = logging.getLogger(__name__)
 
 # A batch has a fixed cost, so larger ones are faster; this bounds their memory.
 _BATCH_BYTES = 64 * 2**20
-_DECODED_AT_ONCE_BYTES = 8 * 2**20
+_BACKLOG_BYTES = 16 * 2**20
+_DECODED_AT_ONCE_BYTES = 4 * 2**20
 _SETTINGS_SECONDS = 1
 _SWEEP_SECONDS = 60
+
+
+class _Batch(NamedTuple):
+    paths: list[Path]
+    decoded: Future[pa.Table] | None  # None for a job.
 
 
 class Session(contextlib.AbstractContextManager["Session"]):
@@ -39,21 +47,31 @@ class Session(contextlib.AbstractContextManager["Session"]):
         self._checked_at = time.monotonic()
         self._swept_at = -float("inf")
         self._complaint = ""
+        self._decoder = ThreadPoolExecutor(1)
+        self._ahead: _Batch | None = None
 
     def __exit__(self, *_: object) -> None:
+        self._decoder.shutdown()
         self._writer.close()
+
+    @property
+    def is_behind(self) -> bool:
+        return self._ahead is not None
 
     def step(self) -> bool:
         """Do the oldest job or batch in the inbox. Says whether there was one."""
         if time.monotonic() > self._checked_at + _SETTINGS_SECONDS:
             self._follow_settings()
-        paths = _next_batch(inbox.waiting(self._home))
-        if not paths:
+        if not (batch := self._ahead or self._take(())):
             return False
-        if paths[0].suffix == inbox.JOB_SUFFIX:
+        paths, decoded = batch
+        if decoded is None:
+            self._ahead = None
             self._do(paths[0])
         else:
-            self._writer.load(self._decode(paths))
+            records = decoded.result()
+            self._ahead = self._take(paths)
+            self._writer.load(records)
         for path in paths:
             path.unlink()
         self._spending.update(self._settings)
@@ -66,6 +84,18 @@ class Session(contextlib.AbstractContextManager["Session"]):
             self._writer.sweep()
             inbox.sweep(self._home)
             self._swept_at = time.monotonic()
+
+    def _take(self, taken: Collection[Path]) -> _Batch | None:
+        """The next job or batch, which is decoded while the one before it loads."""
+        waiting = inbox.waiting(self._home)
+        for path in taken:
+            del waiting[path]
+        # A trickle is left to gather until its turn.
+        if not waiting or (taken and sum(waiting.values()) < _BACKLOG_BYTES):
+            return None
+        paths = _next_batch(waiting)
+        is_job = paths[0].suffix == inbox.JOB_SUFFIX
+        return _Batch(paths, None if is_job else self._decoder.submit(self._decode, paths))
 
     def _open(self) -> Writer:
         habits = functools.partial(dialects.habits, rules=self._settings.dialect)

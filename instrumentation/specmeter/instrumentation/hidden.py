@@ -97,7 +97,7 @@ READERS: dict[str, Callable[[str], Facts]] = {
     "ai.response.providerMetadata": _provider_metadata,
     "llm.invocation_parameters": lambda text: pick(parse(text), _REQUEST),
     "gen_ai.tool.definitions": _tools,
-    "gen_ai.system_instructions": digests.system,
+    "gen_ai.system_instructions": lambda text: digests.system(parse(text) or text),
     "gen_ai.tool.call.arguments": arguments,
     "ai.toolCall.args": arguments,
     "gen_ai.tool.call.result": result,

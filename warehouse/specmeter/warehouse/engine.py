@@ -52,8 +52,13 @@ class Engine:
                 "temp_directory": str(scratch),
                 "preserve_insertion_order": False,
                 "enable_external_file_cache": False,
+                # Joins run as written, hashing the right side. The planner cannot tell the size
+                # of an Arrow batch, and would often hash the wide side.
+                "disabled_optimizers": "join_order,build_side_probe_side,compressed_materialization",
             }
         )
+        # A table is scanned by one thread per row group, and a batch would fill only one.
+        self.run("attach ':memory:' as work (row_group_size 32768); use work")
 
     def run(self, sql: str, parameters: Mapping[str, object] | None = None) -> Any:
         return self.connection.execute(sql, parameters)

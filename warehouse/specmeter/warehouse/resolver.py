@@ -11,6 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from specmeter.instrumentation import spec_ids
+from specmeter.warehouse import analyses
 from specmeter.warehouse.engine import Engine, like, model
 from specmeter.warehouse.evidence import Habits, Role, TokenType
 from specmeter.warehouse.prices.book import PriceBook
@@ -118,7 +119,15 @@ class Resolver:
 
     def price(self) -> None:
         """From `merged_calls` to `calls`."""
-        self._engine.build("billable", "priced", "calls")
+        self._engine.view("billable", model("billable"))
+        self._engine.build("priced", "calls")
+
+    def analyse(self) -> None:
+        """Run the analyses over `calls` and `tool_calls`, with their `earlier_` rows."""
+        calls = "from calls union all from earlier_calls"
+        self._engine.view("thread_calls", f"from ({calls}) where row_type in ('call', 'failed')")
+        self._engine.view("thread_tools", "from tool_calls union all from earlier_tool_calls")
+        self._engine.build(*(f"analyses/{step}" for step in analyses.STEPS))
 
 
 def _rules(settings: Settings) -> pa.Table:

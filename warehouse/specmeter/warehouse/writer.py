@@ -6,11 +6,10 @@ import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from specmeter.warehouse import durable, evidence
+from specmeter.warehouse.batch import Batch
 from specmeter.warehouse.engine import Engine, model, over
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.book import PriceBook
@@ -20,7 +19,7 @@ from specmeter.warehouse.store import index, manifest
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Assignment, Manifest, Segment
 from specmeter.warehouse.store.publisher import Publisher
-from specmeter.warehouse.store.segments import DERIVED, Segments
+from specmeter.warehouse.store.segments import Segments
 
 _PRICE_TABLES = ("models", "prices")
 
@@ -63,32 +62,24 @@ class Writer:
 
     def load(self, records: pa.Table) -> None:
         """Store the records that are new, and publish all that follows from them."""
-        engine, old = self._engine, self._manifest
-        first = old.segments[-1].end if old.segments else 0
-        records = records.set_column(0, "seq", pa.array(np.arange(first, first + len(records))))
-        keys, has_stored = self._stage(records)
-
-        resends = engine.run(model("incremental/resends")).fetchnumpy()["seq"]
-        if len(resends):
-            is_new = np.ones(len(records), bool)
-            is_new[resends - first] = False
-            engine.put("resends", pa.table({"seq": resends}))
-            engine.run("delete from staged where seq in (select seq from resends)")
-            records, keys = records.filter(is_new), keys[is_new]
+        old = self._manifest
+        batch = Batch(self._engine, self._store, self._resolver, old)
+        records, keys = batch.stage(records)
         if not len(records):
             return
 
+        new = copy.deepcopy(old)
         with ThreadPoolExecutor(1) as beside:
             records_file = beside.submit(self._store.write_records, records)
             index_file = beside.submit(index.write, self._store, keys)
-            self._resolve_batch()
-            new = copy.deepcopy(old)
+            batch.resolve()
             self._price(new, afresh=False)
+            batch.analyse()
             files = {"records": records_file.result(), "keys": index_file.result()}
 
-        if old.segments:
-            self._amend(new, has_stored=has_stored)
-        new.segments.append(Segment(first, int(keys["seq"][-1]) + 1, files))
+        for relation, resolved in batch.amendments():
+            self._segments.amend(new, relation, resolved)
+        new.segments.append(Segment(batch.first, int(keys["seq"][-1]) + 1, files))
         self._segments.write_derived(new.segments[-1])
         self._commit(new)
 
@@ -137,6 +128,9 @@ class Writer:
             engine.table("itemised", "from merged_calls")
             self._resolver.add_remainders()
         self._price(new, afresh=True)
+        for relation in ("calls", "tool_calls"):
+            engine.table(f"earlier_{relation}", f"from {relation} limit 0")
+        self._resolver.analyse()
 
         self._segments.write_blanks(new)
         for segment in new.segments:
@@ -150,67 +144,11 @@ class Writer:
             scopes = self._engine.run(f"select distinct scope from {self._store.scan(names)}")
             self._resolver.learn_scopes([scope for (scope,) in scopes.fetchall()])
 
-    def _stage(self, records: pa.Table) -> tuple[index.Keys, bool]:
-        """Stage `records` and the stored ones that they can affect. Says if there are any."""
-        engine = self._engine
-        for relation in DERIVED:
-            engine.view(
-                f"stored_{relation}", f"from {self._store.relation(self._manifest, relation)}"
-            )
-        self._resolver.learn_scopes(pc.unique(records["scope"]).to_pylist())
-        engine.connection.register("records", records.select(evidence.FIELD_COLUMNS))
-        engine.build("staged")
-        keys = index.keys(engine)
-
-        names = np.zeros(0, np.uint64)
-        if engine.table("marks", model("marks")):
-            names = engine.run(model("incremental/disturbed")).fetchnumpy()["name"]
-        stored = index.related(engine, self._store, self._manifest.segments, keys, names)
-        if len(stored):
-            engine.connection.register("records", stored)
-            engine.run(f"insert into staged {model('staged')}")
-        engine.connection.unregister("records")
-        return keys, len(stored) > 0
-
-    def _resolve_batch(self) -> None:
-        engine = self._engine
-        engine.build("marks")
-        if self._manifest.parts("marks"):
-            engine.run(f"insert into marks {model('incremental/relevant_marks')}")
-        self._resolver.resolve()
-
-        engine.table("settled", "select seq from staged limit 0")
-        if not self._manifest.parts("totals") and not engine.value("select count(*) from totals"):
-            return
-        changed = """(
-            from stored_calls where seq in (select seq from staged)
-            union all by name from merged_calls
-        )"""
-        pools = f"select distinct pool from ({over(model('pooled_calls'), itemised=changed)})"
-        engine.table("touched_pools", pools)
-        if engine.table("pooled_totals", model("incremental/pooled_totals")):
-            engine.build("incremental/itemised")
-            self._resolver.add_remainders()
-            engine.table("settled", "select seq from pooled_totals where is_due")
-
     def _price(self, new: Manifest, *, afresh: bool) -> None:
         if self._resolver.learn_models(afresh=afresh):
             for name in _PRICE_TABLES:
                 new.tables[name], _ = self._store.write(name, f"from {name}")
         self._resolver.price()
-
-    def _amend(self, new: Manifest, *, has_stored: bool) -> None:
-        """Bring the older segments into line with what this batch changed."""
-        older = f"seq < {new.segments[-1].end}"
-        resolved = f"select seq from staged where {older}"
-        if has_stored:
-            self._engine.table("resolved", resolved)
-            for relation in ("tool_calls", "totals", "labels"):
-                self._segments.amend(new, relation, "resolved")
-        if self._engine.table(
-            "resolved", f"{resolved} union select seq from settled where {older}"
-        ):
-            self._segments.amend(new, "calls", "resolved")
 
     def _commit(self, new: Manifest) -> None:
         durable.sync(self._store.folder)

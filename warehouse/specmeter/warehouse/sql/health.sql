@@ -107,4 +107,20 @@ select
 from strange_counts
 group by all
 
+union all
+select
+    'dropped',
+    coalesce(service, '(no service)'),
+    'the sender could not deliver all its telemetry',
+    cast(sum(dropped) as bigint),
+    null,
+    'Keep `specmeter serve` running while agents work; the bill will show what is missing.'
+from (
+    select service, max(value) as dropped
+    from stored_records()
+    where signal = 'metric' and name = 'specmeter.telemetry.dropped' and value between 1 and 1e15
+    group by service, stream_id, started_at
+)
+group by service
+
 order by topic desc, list_usd desc nulls last, records desc, subject

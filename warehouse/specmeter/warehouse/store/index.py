@@ -30,8 +30,11 @@ _SHARED = ("trace", "record", "id", "request")
 def keys(engine: Engine, staged: str = "staged") -> Keys:
     """The keys of the staged records, in order of arrival."""
     columns = engine.run(over(model("incremental/keys"), staged=f"main.{staged}")).fetchnumpy()
-    rows = np.rec.fromarrays([c.astype(np.uint64) for c in columns.values()], names=list(columns))
-    return rows[np.argsort(rows["seq"], kind="stable")]
+    order = np.argsort(columns["seq"], kind="stable")
+    rows = np.empty(len(order), [(name, np.uint64) for name in columns])
+    for name, column in columns.items():
+        rows[name] = column[order]
+    return rows
 
 
 def write(store: Files, records: Keys) -> str:
@@ -111,7 +114,7 @@ def _wanted(records: Keys) -> Hashes:
             fingerprints[fingerprints != 0] ^ _NAMELESS,
         ]
     )
-    return wanted[wanted != 0] & ~_GROUP_BITS
+    return np.asarray(wanted[wanted != 0] & ~_GROUP_BITS)
 
 
 def _groups(index: Hashes, wanted: Hashes) -> list[int]:
@@ -138,4 +141,6 @@ def _among(values: Hashes, ordered: Hashes) -> npt.NDArray[np.bool_]:
 def _distinct(values: Hashes) -> Hashes:
     # Several times faster than np.unique.
     ordered = np.sort(values)
-    return ordered[np.concatenate([[True], ordered[1:] != ordered[:-1]])[: len(ordered)]]
+    is_first = np.ones(len(ordered), bool)
+    is_first[1:] = ordered[1:] != ordered[:-1]
+    return ordered[is_first]

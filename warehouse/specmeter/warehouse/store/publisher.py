@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 import duckdb
 
-from specmeter.warehouse import durable, schema
+from specmeter.warehouse import analyses, durable, schema
 from specmeter.warehouse.engine import Engine, literal, model
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Manifest
 
-_STORED = ("records", "labels", "calls", "tool_calls", "usage", "totals")
+_STORED = ("records", "labels", "calls", "tool_calls", "usage", "totals", *analyses.STORED)
 
 
 class Publisher:

@@ -1,2 +1,2 @@
 select *
-from memory.assignments
+from work.assignments

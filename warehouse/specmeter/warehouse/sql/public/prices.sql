@@ -1,2 +1,2 @@
 select *
-from memory.prices
+from work.prices
