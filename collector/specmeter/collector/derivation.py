@@ -30,7 +30,8 @@ def _code() -> str:
         *package.glob("sql/**/*.sql"),
         *package.glob("prices/*.py"),
         *package.glob("store/*.py"),
-        *(package / name for name in ("resolver.py", "analyses.py", "schema.toml")),
+        *package.glob("subjects/*.toml"),
+        package / "resolver.py",
         *Path(__file__).parent.glob("dialects/*.py"),
     ]
     for path in sorted(sources):

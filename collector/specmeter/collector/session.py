@@ -124,6 +124,8 @@ class Session(contextlib.AbstractContextManager["Session"]):
                 self._writer.rebuild()
             case jobs.Assign(assignment):
                 self._writer.assign(assignment)
+            case jobs.Append(files):
+                self._writer.append(files)
             case jobs.Undo(assignment_id, at):
                 self._writer.undo(assignment_id, at)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from specmeter.warehouse import analyses, evidence
+from specmeter.warehouse import evidence, subjects
 from specmeter.warehouse.engine import Engine, model, over
 from specmeter.warehouse.resolver import Resolver
 from specmeter.warehouse.store import index
@@ -92,7 +92,7 @@ class Batch:
         groups = {
             ("tool_calls", "totals", "labels"): "from restaged",
             ("calls",): "from restaged union from settled",
-            analyses.STORED: """
+            subjects.STORED: """
                 from restaged
                 union select seq from earlier_calls
                 union select seq from earlier_tool_calls

@@ -54,7 +54,7 @@ class Engine:
                 "enable_external_file_cache": False,
                 # Joins run as written, hashing the right side. The planner cannot tell the size
                 # of an Arrow batch, and would often hash the wide side.
-                "disabled_optimizers": "join_order,build_side_probe_side,compressed_materialization",
+                "disabled_optimizers": "join_order,build_side_probe_side",
             }
         )
         # A table is scanned by one thread per row group, and a batch would fill only one.

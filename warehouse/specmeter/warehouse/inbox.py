@@ -20,8 +20,10 @@ Signal = Literal["traces", "logs", "metrics"]
 
 REQUESTS_SUFFIX = ".otlp"
 JOB_SUFFIX = ".job"
+ATTACHMENT_SUFFIX = ".parquet"
 
-_ABANDONED_SECONDS = 300
+_UNFINISHED_SUFFIXES = (durable.PARTIAL_SUFFIX, ATTACHMENT_SUFFIX)
+_ABANDONED_SECONDS = 600
 
 
 class Request(NamedTuple):
@@ -31,9 +33,14 @@ class Request(NamedTuple):
     body: bytes
 
 
+def new_path(home: Home, suffix: str) -> Path:
+    """A fresh name in the inbox. Names sort by arrival."""
+    return home.inbox / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}{suffix}"
+
+
 def add(home: Home, content: bytes, suffix: str) -> Path:
-    """Put one file into the inbox, durably. Names sort by arrival."""
-    path = home.inbox / f"{time.time_ns()}-{uuid.uuid4().hex[:8]}{suffix}"
+    """Put one file into the inbox, durably."""
+    path = new_path(home, suffix)
     durable.write(path, content)
     return path
 
@@ -67,6 +74,8 @@ def arrival(path: Path) -> float:
 
 def sweep(home: Home) -> None:
     """Remove what a killed process left half-written, and so never acknowledged."""
-    for path in home.inbox.glob(f"*{durable.PARTIAL_SUFFIX}"):
-        if arrival(path) < time.time() - _ABANDONED_SECONDS:
-            path.unlink(missing_ok=True)
+    leftovers = [p for p in home.inbox.iterdir() if p.suffix in _UNFINISHED_SUFFIXES]
+    if leftovers and not any(path.suffix == JOB_SUFFIX for path in waiting(home)):
+        for path in leftovers:
+            if arrival(path) < time.time() - _ABANDONED_SECONDS:
+                path.unlink(missing_ok=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from specmeter.warehouse import inbox
+from specmeter.warehouse import durable, inbox
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.manifest import Assignment
 
@@ -27,10 +27,25 @@ class Undo(msgspec.Struct, tag=True):
     at: dt.datetime
 
 
-Job = Refresh | Rebuild | Assign | Undo
+class Append(msgspec.Struct, tag=True):
+    """Add rows to ledgers, all or none: ledger -> the name of a file from `attachment`."""
+
+    files: dict[str, str]
+
+
+Job = Refresh | Rebuild | Assign | Undo | Append
+
+
+def attachment(home: Home) -> Path:
+    """Where to write a Parquet file for `Append`."""
+    return inbox.new_path(home, inbox.ATTACHMENT_SUFFIX)
 
 
 def post(home: Home, job: Job) -> Path:
+    """Hand `job` over. Its file disappears once the result is queryable."""
+    if isinstance(job, Append):
+        for name in job.files.values():
+            durable.sync(home.inbox / name)
     return inbox.add(home, msgspec.json.encode(job), inbox.JOB_SUFFIX)
 
 

@@ -11,7 +11,7 @@ import msgspec
 import pyarrow as pa
 
 from specmeter.instrumentation import spec_ids
-from specmeter.warehouse import analyses
+from specmeter.warehouse import subjects
 from specmeter.warehouse.engine import Engine, like, model
 from specmeter.warehouse.evidence import Habits, Role, TokenType
 from specmeter.warehouse.prices.book import PriceBook
@@ -106,10 +106,10 @@ class Resolver:
         )
         self._engine.run(f"insert into merged_calls by name {model('remainders')}")
 
-    def learn_models(self, *, afresh: bool) -> bool:
-        """Extend `models` and `prices` to cover `merged_calls`. Says whether they changed."""
+    def learn_models(self, sources: Sequence[str], *, afresh: bool) -> bool:
+        """Extend `models` and `prices` to cover `sources`. Says whether they changed."""
         pairs = "select distinct sent_provider, sent_model from"
-        sent = set(self._engine.run(f"{pairs} merged_calls").fetchall())
+        sent = {pair for each in sources for pair in self._engine.run(f"{pairs} {each}").fetchall()}
         known = set() if afresh else set(self._engine.run(f"{pairs} models").fetchall())
         if sent <= known and not afresh:
             return False
@@ -127,7 +127,7 @@ class Resolver:
         calls = "from calls union all from earlier_calls"
         self._engine.view("thread_calls", f"from ({calls}) where row_type in ('call', 'failed')")
         self._engine.view("thread_tools", "from tool_calls union all from earlier_tool_calls")
-        self._engine.build(*(f"analyses/{step}" for step in analyses.STEPS))
+        self._engine.build(*(f"analyses/{step}" for step in subjects.STEPS))
 
 
 def _rules(settings: Settings) -> pa.Table:

@@ -1,12 +1,11 @@
-"""The public relations: one SELECT each in `sql/public`, described in `schema.toml`."""
+"""The public relations: one SELECT each in `sql/public`, described in `subjects`."""
 
 import functools
-import tomllib
-from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
 
+from specmeter.warehouse import subjects
 from specmeter.warehouse.engine import literal, model
 from specmeter.warehouse.prices.columns import PRICE_COLUMNS
 
@@ -26,18 +25,16 @@ class Relation(NamedTuple):
 @functools.cache
 def relations() -> list[Relation]:
     """In an order in which each can be made from those before it."""
-    described = tomllib.loads(Path(__file__).with_suffix(".toml").read_text())
-    described["relations"]["prices"]["columns"] = PRICE_COLUMNS
     return [
         Relation(
             name,
             model(f"public/{name}").replace("$measures", model("public/measures")),
             relation["comment"],
-            described["columns"] | relation.get("columns", {}),
+            subjects.COLUMNS | (PRICE_COLUMNS if name == "prices" else relation.get("columns", {})),
             relation.get("key"),
             relation.get("is_table", False),
         )
-        for name, relation in described["relations"].items()
+        for name, relation in subjects.RELATIONS.items()
     ]
 
 

@@ -3,12 +3,13 @@
 import copy
 import datetime as dt
 import shutil
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
 import pyarrow as pa
 
-from specmeter.warehouse import durable, evidence
+from specmeter.warehouse import durable, evidence, subjects
 from specmeter.warehouse.batch import Batch
 from specmeter.warehouse.engine import Engine, model, over
 from specmeter.warehouse.home import Home
@@ -73,7 +74,8 @@ class Writer:
             records_file = beside.submit(self._store.write_records, records)
             index_file = beside.submit(index.write, self._store, keys)
             batch.resolve()
-            self._price(new, afresh=False)
+            self._learn_models(new, ["merged_calls"], afresh=False)
+            self._resolver.price()
             batch.analyse()
             files = {"records": records_file.result(), "keys": index_file.result()}
 
@@ -107,6 +109,20 @@ class Writer:
             ]
         )
 
+    def append(self, attachments: Mapping[str, str]) -> None:
+        """Add files from the inbox to ledgers, unless they are there."""
+        new = copy.deepcopy(self._manifest)
+        for ledger, attachment in attachments.items():
+            name = f"{ledger}-{attachment}"
+            if name not in new.ledgers.setdefault(ledger, []):
+                shutil.copyfile(self._home.inbox / attachment, self._store.folder / name)
+                durable.sync(self._store.folder / name)
+                new.ledgers[ledger].append(name)
+        self._learn_models(new, self._in_ledgers(new), afresh=False)
+        self._commit(new)
+        for attachment in attachments.values():
+            (self._home.inbox / attachment).unlink(missing_ok=True)
+
     def rebuild(self, assignments: list[Assignment] | None = None) -> None:
         """Derive everything from the evidence again, in one pass."""
         engine = self._engine
@@ -116,6 +132,7 @@ class Writer:
                 Segment(old.first, old.end, {"records": old.files["records"]})
                 for old in self._manifest.segments
             ],
+            ledgers=self._manifest.ledgers,
             assignments=self._manifest.assignments if assignments is None else assignments,
         )
         self._resolver.assign(new.assignments)
@@ -127,7 +144,8 @@ class Writer:
         if engine.table("pooled_totals", "select *, true as is_due from totals"):
             engine.table("itemised", "from merged_calls")
             self._resolver.add_remainders()
-        self._price(new, afresh=True)
+        self._learn_models(new, ["merged_calls", *self._in_ledgers(new)], afresh=True)
+        self._resolver.price()
         for relation in ("calls", "tool_calls"):
             engine.table(f"earlier_{relation}", f"from {relation} limit 0")
         self._resolver.analyse()
@@ -144,11 +162,14 @@ class Writer:
             scopes = self._engine.run(f"select distinct scope from {self._store.scan(names)}")
             self._resolver.learn_scopes([scope for (scope,) in scopes.fetchall()])
 
-    def _price(self, new: Manifest, *, afresh: bool) -> None:
-        if self._resolver.learn_models(afresh=afresh):
+    def _in_ledgers(self, new: Manifest) -> list[str]:
+        priced = (name for name, columns in subjects.LEDGERS.items() if "sent_model" in columns)
+        return [self._store.ledger(new, name) for name in priced]
+
+    def _learn_models(self, new: Manifest, sources: list[str], *, afresh: bool) -> None:
+        if self._resolver.learn_models(sources, afresh=afresh):
             for name in _PRICE_TABLES:
                 new.tables[name], _ = self._store.write(name, f"from {name}")
-        self._resolver.price()
 
     def _commit(self, new: Manifest) -> None:
         durable.sync(self._store.folder)

@@ -15,7 +15,7 @@ if not data.rows("select 1 from spec_usage limit 1").rows:
 days, spec = st.columns(2)
 chosen = days.date_input("Days (UTC)", value=[], format="YYYY-MM-DD")
 pattern = spec.text_input("SPEC", placeholder="SPEC-AUTH-*", help="Takes * as a wildcard.").strip()
-since, until, *_ = (*chosen, None, None)
+since, until = [*chosen, None, None][:2]
 filters = reports.Filters(since, until, patterns=[("spec", f"*{pattern}*")] if pattern else [])
 
 ledger = data.rows(reports.usage(["spec", "agent"], filters))

@@ -9,7 +9,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from specmeter.warehouse import durable, engine, evidence
+from specmeter.warehouse import durable, engine, evidence, subjects
 from specmeter.warehouse.engine import Engine
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.manifest import Manifest
@@ -51,6 +51,17 @@ class Files:
     def relation(self, manifest: Manifest, relation: str) -> str:
         """SQL for all the stored rows of `relation`."""
         return self.scan(manifest.parts(relation) or [manifest.tables[relation]])
+
+    def ledger(self, manifest: Manifest, name: str) -> str:
+        """SQL for all the rows of a ledger, in its declared columns."""
+        types = subjects.LEDGERS[name].items()
+        if names := manifest.ledgers.get(name):
+            columns = ", ".join(
+                f'cast("{column}" as {kind}) as "{column}"' for column, kind in types
+            )
+            return f"(select {columns} from {self.scan(names)})"
+        columns = ", ".join(f'cast(null as {kind}) as "{column}"' for column, kind in types)
+        return f"(select {columns} limit 0)"
 
     @contextlib.contextmanager
     def creating(self, relation: str, suffix: str = ".parquet") -> Iterator[Path]:

@@ -45,10 +45,14 @@ class Manifest(msgspec.Struct):
     # of the segments has an empty file here, which gives its columns.
     tables: dict[str, str] = {}
     assignments: list[Assignment] = []
+    # Ledger -> its files, oldest first.
+    ledgers: dict[str, list[str]] = {}
 
     def names(self) -> Iterator[str]:
         """Every file in use."""
         yield from self.tables.values()
+        for names in self.ledgers.values():
+            yield from names
         for segment in self.segments:
             yield from segment.files.values()
 

@@ -9,13 +9,13 @@ from collections.abc import Iterator
 
 import duckdb
 
-from specmeter.warehouse import analyses, durable, schema
+from specmeter.warehouse import durable, schema, subjects
 from specmeter.warehouse.engine import Engine, literal, model
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Manifest
 
-_STORED = ("records", "labels", "calls", "tool_calls", "usage", "totals", *analyses.STORED)
+_STORED = ("records", "labels", "calls", "tool_calls", "usage", "totals", *subjects.STORED)
 
 
 class Publisher:
@@ -54,6 +54,9 @@ class Publisher:
             for name in _STORED:
                 files = self._store.relation(manifest, name)
                 draft.execute(f"create or replace macro stored_{name}() as table from {files}")
+            for name in subjects.LEDGERS:
+                files = self._store.ledger(manifest, name)
+                draft.execute(f"create or replace macro ledger_{name}() as table from {files}")
             yield draft
             draft.execute("commit; use memory; detach draft")
 

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import pyarrow as pa
 
-from specmeter.warehouse import analyses, evidence
+from specmeter.warehouse import evidence, subjects
 from specmeter.warehouse.engine import Engine, model, over
 from specmeter.warehouse.store import index
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Manifest, Segment
 
 # Each of their rows belongs to the record that its `seq` names.
-DERIVED = ("calls", "tool_calls", "totals", "labels", "marks", *analyses.STORED)
+DERIVED = ("calls", "tool_calls", "totals", "labels", "marks", *subjects.STORED)
 
 # Merging stops at this size: one late record rewrites its segment's calls.
 _FULL_RECORDS = 100_000
