@@ -10,6 +10,7 @@ import polars as pl
 import pytest
 
 from specmeter.warehouse.bills.bill import SCHEMA
+from specmeter.warehouse.bills.formats.meaning import model_id
 from specmeter.warehouse.bills.options import Options
 from specmeter.warehouse.bills.reading import read
 from specmeter.warehouse.errors import SpecmeterError
@@ -73,6 +74,19 @@ def test_views_of_one_bill_agree_on_days_models_and_kinds(provider, models):
     assert len({frozenset(each.select("day", "model", "token_kind").rows()) for each in used}) == 1
     assert set(used[0]["model"]) == models
     assert {view.days for view in views} == {tuple(dt.date(2026, 11, n) for n in range(9, 13))}
+
+
+@pytest.mark.parametrize(
+    "name",
+    [
+        "Claude Haiku 4.5 (Amazon Bedrock Edition)",
+        "us.anthropic.claude-haiku-4-5-20251001-v1:0",
+        "claude-haiku-4-5@20251001",
+        "anthropic/claude-haiku-4.5",
+    ],
+)
+def test_a_model_has_one_id_in_bills_and_calls(name):
+    assert model_id(name) == "claude-haiku-4-5"
 
 
 def test_an_idle_last_day_is_covered(bill):

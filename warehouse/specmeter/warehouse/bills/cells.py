@@ -71,6 +71,9 @@ def _roles(source: Source, chunk: pl.DataFrame) -> pl.DataFrame:
     rows = chunk.select(ROW, **roles)
     if "day" not in rows:
         rows = _dated_by_month(source, rows)
+    if source.format.time_zone == "UTC":
+        # Without their times, a million requests have thirty dates to parse.
+        rows = rows.with_columns(pl.col("day").str.replace(r"[T ]\d\d:\d\d[\d:.]*Z?$", ""))
     is_odd = rows.select(_is_odd(source, rows.columns)).to_series()
     if not (source.format.always or source.table.is_json):
         # Nothing marks an exported row, so a dated total shows only by its label.

@@ -33,10 +33,8 @@ def with_meanings(source: Source, rows: pl.DataFrame) -> pl.DataFrame:
         words.update(format.translate(words) if format.translate else {})
         words["provider"] = format.provider or source.options.provider or words["provider"]
         if typed := words[TYPED]:
-            # A label may stand in any column, where it names no model or service.
-            is_label = meaning.charge(words["service"]) or not words["description"]
-            words.update(type=typed, model="", ai="unknown" if is_label else words["ai"])
-            words["provider"] = "" if meaning.charge(words["provider"]) else words["provider"]
+            # A label may stand in any column, where it names no model.
+            words.update(type=typed, model="", ai=words["ai"] if words["service"] else "unknown")
         meanings.append(meaning.of(words))
     found = pl.DataFrame(meanings, _MEANING, orient="row")
 

@@ -49,13 +49,17 @@ def sort_out(source: Source, rows: pl.DataFrame) -> pl.DataFrame:
     is_exported = pl.col(TYPED).is_null()
     if found:
         # A label or its amount may stand in any column, where it is no account or currency.
-        copied = [pl.col(role).cast(pl.String) for role in COPIED if role in rows]
+        names = (*COPIED, "provider", "issuer", "service")
+        copied = [pl.col(role).cast(pl.String) for role in names if role in rows]
         rows = rows.with_columns(
             pl.when(is_exported | ~_is_typed_in(text)).then(text.meta.output_name())
             for text in copied
         )
         # Only money is read from such a row, so that a rate in a column of tokens is no count.
         others = [role for role in NUMBERS if role in rows and role not in (measure, "usd")]
+        if "usd" in rows:
+            is_amount = is_exported | numbers.is_number(pl.col("usd"))
+            rows = rows.with_columns(pl.when(is_amount).then("usd"))
         rows = rows.filter(pl.col(TYPED).ne_missing(_SKIP)).with_columns(
             pl.when(is_exported).then(measure).otherwise("value").alias(measure),
             *(pl.when(is_exported).then(role) for role in others),
@@ -89,6 +93,7 @@ def _sort(source: Source, row: dict[str, Any]) -> tuple[str, str | None, str | N
         and shapes[at - 2 : at + 2] == _SHIFTED_FOOTER
     ):
         value = cells[at - 1] if len(cells[at - 1]) > len(cells[at]) else value
+    has_dollars = any(shapes[place] == "number" for place in _places(source, ("usd",)))
     # A team may be called Tax, so its name is a label only where the row has no other words.
     owners = _places(source, OWNERS)
     words = [text for at, text in texts.items() if at not in owners] or list(texts.values())
@@ -106,7 +111,7 @@ def _sort(source: Source, row: dict[str, Any]) -> tuple[str, str | None, str | N
         value = value or (cells[beside[0]] if len(loose) == len(beside) == 1 else None)
         return (TOTAL, totals[0], value) if value else (_SKIP, None, None)
     if named and source.format.kind != "usage":
-        if value is None and not row.get("usd"):
+        if value is None and not has_dollars:
             if not loose and len(named[0].split()) > 3:
                 return _SKIP, None, None  # A sentence, such as "All amounts exclude VAT".
             amounts = {cells[at] for at in loose}
@@ -121,7 +126,7 @@ def _sort(source: Source, row: dict[str, Any]) -> tuple[str, str | None, str | N
         return (_SKIP, None, None) if is_idle else None
     if value is None and len(loose) == 1 and re.match(r"\W*[-(]", cells[loose[0]]):
         value = cells[loose[0]]
-    if value is None and not (row.get("usd") in cells and row["usd"] not in texts.values()):
+    if value is None and not has_dollars:
         return _SKIP, None, None
     return UNNAMED, ", ".join(texts.values()) if len(texts) <= 3 else None, value
 

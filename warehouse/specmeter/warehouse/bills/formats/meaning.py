@@ -78,7 +78,7 @@ def of(words: Words) -> Meaning:
         provider=provider(words["provider"]),
         line_type=line_type,
         is_ai={"no": False, "unknown": None}.get(words["ai"], True),
-        model=_model_id(words["model_id"] or written) if is_usage and written else None,
+        model=model_id(words["model_id"] or written) if is_usage and written else None,
         model_as_written=written or None,
         tier=next((tier for tier in _TIERS if tier in tiers), "standard" if tiers else None)
         if is_usage
@@ -143,9 +143,10 @@ def provider(name: str) -> str | None:
 
 
 @functools.lru_cache(4096)
-def _model_id(name: str) -> str:
-    """One id for a model's display name, dated id and cloud spelling."""
+def model_id(name: str) -> str:
+    """One id for a model's display name, dated id and cloud spelling, in a bill or a call."""
     cleaned = lookup.clean(name).rpartition("/")[2]
+    cleaned = re.sub(r"^([a-z-]+\.)?(anthropic|amazon|openai)\.|-v\d:\d+$|@.*", "", cleaned)
     if cleaned.startswith("claude"):
         cleaned = cleaned.replace(".", "-")
     maker = lookup.seller(_providers(), "", cleaned)

@@ -13,7 +13,8 @@ from specmeter.warehouse.errors import SpecmeterError
 MAX_BYTES = 4 * 2**30
 BLOCK = 4 * 2**20
 
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "cp1252"]
+_NARROW = ["utf_8", "cp1252"]
+_WIDE = ["utf_16", "utf_16_le", "utf_16_be"]
 
 
 def blocks(path: Path) -> Iterator[bytes]:
@@ -43,13 +44,20 @@ def text(content: Iterator[bytes]) -> Iterator[str]:
     newlines = io.IncrementalNewlineDecoder(None, translate=True)
     for block in content:
         # Plain ASCII tells nothing of the encoding, and the first accent may come late.
-        if decoder is None and (not block.isascii() or b"\0" in block[:4]):
-            match = charset_normalizer.from_bytes(
-                block, cp_isolation=_ENCODINGS, threshold=9
-            ).best()
-            if match is None:
-                raise UnicodeError
-            decoder = codecs.getincrementaldecoder(match.encoding)()
+        is_wide = b"\0" in block[:64]
+        if decoder is None and (is_wide or not block.isascii()):
+            decoder = codecs.getincrementaldecoder(
+                _encoding(block, _WIDE if is_wide else _NARROW)
+            )()
         decoded = decoder.decode(block) if decoder else block.decode()
         yield newlines.decode(decoded.replace("\ufeff", "").replace("\0", ""))
     yield newlines.decode("", final=True)
+
+
+def _encoding(block: bytes, choices: list[str]) -> str:
+    # The library ranks by how much like prose the text looks, which a bill does not.
+    matches = charset_normalizer.from_bytes(block, cp_isolation=choices, threshold=9)
+    if not matches:
+        raise UnicodeError
+    found = [match.encoding for match in matches]
+    return "utf_8" if "utf_8" in found else found[0]

@@ -26,14 +26,14 @@ def read(content: Iterator[bytes], is_header: IsHeader, sheet: str | None) -> Ta
     try:
         _require_small(zipfile.ZipFile(packed))
         packed.seek(0)
-        book = CalamineWorkbook.from_filelike(packed, load_merged_cells=False)
+        book = CalamineWorkbook.from_filelike(packed)
         names = [name for name in book.sheet_names if sheet in (None, name)]
         names = names or [name for name in book.sheet_names if key(name) == key(sheet or "")]
         if not names:
             raise SpecmeterError(f"It has no sheet {sheet!r}, only {', '.join(book.sheet_names)}.")
         found = None
         for name in names:
-            table = _table(book.get_sheet_by_name(name), is_header)
+            table = _table(book.get_sheet_by_name(name, load_merged_cells=False), is_header)
             if found and table:
                 raise SpecmeterError(
                     f"Sheets {found.sheet!r} and {name!r} both hold a bill. Choose with --sheet."
