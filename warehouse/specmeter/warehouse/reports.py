@@ -25,6 +25,10 @@ class Filters:
     # Pairs of a dimension and a pattern. A row must match some pattern of each dimension.
     patterns: Sequence[tuple[str, str]] = ()
 
+    @property
+    def narrows(self) -> bool:
+        return bool(self.since or self.until or self.patterns)
+
 
 def time_zone(name: str) -> zoneinfo.ZoneInfo:
     try:
@@ -50,7 +54,7 @@ def usage(by: Sequence[str], filters: Filters) -> str:
             "select",
             *(f"{key}," for key in keys),
             model("public/measures"),
-            f"from usage_detail\nwhere {_where(filters)}",
+            f"from usage_detail\nwhere {where(filters)}",
             f"group by all\nhaving count(*) > 0\norder by {', '.join(order)}",
         ]
     )
@@ -65,7 +69,7 @@ def dearest(outer: str, inner: str, filters: Filters, *, most: int = 15, parts: 
                 sum(sum(cost_usd)) over (partition by {group}) as group_usd,
                 sum(sum(cost_usd)) over (partition by {part}) as part_usd
             from usage_detail
-            where {_where(filters)}
+            where {where(filters)}
             group by {group}, {part}
         ),
         ranked as (
@@ -96,7 +100,7 @@ def gaps(filters: Filters) -> str:
                 as unpriced_models,
             {model("public/measures")}
         from usage_detail
-        where {_where(filters)}
+        where {where(filters)}
     """
 
 
@@ -129,17 +133,18 @@ def _key(dimension: str, zone: str) -> str:
     return f"{PERIODS[dimension].format(local)} as {dimension}"
 
 
-def _where(filters: Filters) -> str:
+def where(filters: Filters, time_column: str = "quarter_hour") -> str:
+    """The filters as a condition on a relation with spec_id, agent, model and team."""
     time_zone(filters.zone)
     if filters.since and filters.until and filters.since > filters.until:
         raise SpecmeterError(f"The first day, {filters.since}, is after the last, {filters.until}.")
     conditions = []
     if filters.since:
         start = utc(dt.datetime.combine(filters.since, dt.time.min), filters.zone)
-        conditions.append(f"quarter_hour >= {literal(start)}")
+        conditions.append(f"{time_column} >= {literal(start)}")
     if filters.until:
         end = utc(dt.datetime.combine(filters.until, dt.time.max), filters.zone)
-        conditions.append(f"quarter_hour <= {literal(end)}")
+        conditions.append(f"{time_column} <= {literal(end)}")
     for dimension in dict(filters.patterns):
         matches = (
             f"lower({COLUMNS[dimension]}) like {literal(like(pattern))} escape '!'"

@@ -1,14 +1,17 @@
 """`specmeter report`."""
 
-import datetime as dt
+from typing import TYPE_CHECKING
 
 import click
 
 from specmeter.cli import output
+from specmeter.cli.filters import filter_options
 from specmeter.warehouse.dimensions import COLUMNS, PERIODS
 from specmeter.warehouse.rows import Rows
 
-_DAY = click.DateTime(["%Y-%m-%d"])
+if TYPE_CHECKING:
+    from specmeter.warehouse.reports import Filters
+
 _DIMENSIONS = [*COLUMNS, *PERIODS]
 _SHOWN = {
     "calls": "calls",
@@ -39,22 +42,9 @@ def _dimensions(_context: click.Context, _option: click.Parameter, text: str) ->
     metavar="LIST",
     help=f"What to group by, with commas: {', '.join(_DIMENSIONS)}.",
 )
-@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="The first day.")
-@click.option("--until", type=_DAY, metavar="YYYY-MM-DD", help="The last day, included.")
-@click.option("--tz", "--timezone", default="UTC", show_default=True, help="Whose days these are.")
-@click.option("--spec", multiple=True, help="Only this SPEC. Takes *; may be repeated.")
-@click.option("--agent", multiple=True, help="Only this agent, likewise.")
-@click.option("--model", multiple=True, help="Only this model, likewise.")
-@click.option("--team", multiple=True, help="Only this team, likewise.")
+@filter_options
 @output.format_option
-def command(
-    by: list[str],
-    since: dt.datetime | None,
-    until: dt.datetime | None,
-    tz: str,
-    output_format: str,
-    **only: tuple[str, ...],
-) -> None:
+def command(by: list[str], filters: "Filters", output_format: str) -> None:
     """Show tokens by kind, cache hit ratio and cost.
 
     \b
@@ -63,8 +53,6 @@ def command(
     from specmeter.cli.state import current_home
     from specmeter.warehouse import reader, reports
 
-    patterns = [(dimension, pattern) for dimension, given in only.items() for pattern in given]
-    filters = reports.Filters(since and since.date(), until and until.date(), tz, patterns)
     select = reports.usage(by, filters)
     with reader.connect(current_home()) as snapshot:
         rows = reader.fetch(snapshot, select)
@@ -76,7 +64,7 @@ def command(
 
     if rows.rows:
         output.show(_for_people(rows, list(rows.columns[: len(by)]), total), output_format)
-    elif filters == reports.Filters(zone=tz, patterns=[]):
+    elif not filters.narrows:
         click.echo(
             "No usage yet. Run `specmeter import`, or `specmeter serve` and connect an agent."
         )
