@@ -10,11 +10,12 @@ from specmeter.instrumentation import checkout
 
 # The default limit was set with this estimate, so the two stay together.
 BYTES_PER_TOKEN = 4
-_IMPORT_DEPTH = 5
+_IMPORT_DEPTH = 4
 _SCANNED_BYTES = 1 << 22
 _CODE = re.compile(r"^[ \t]*(```|~~~).*?(?:^[ \t]*\1|\Z)|`[^`\n]*`", re.M | re.S)
 _IMPORT = re.compile(r"(?<!\S)@((?:\\ |[^\s#])+)")
 _FRONTMATTER = re.compile(r"\s*---[ \t]*\n(.*?)^---", re.M | re.S)
+_PATHS = re.compile(r"^paths[ \t]*:(.*(?:\n[ \t-].*)*)", re.M)
 
 
 class Loaded(NamedTuple):
@@ -37,9 +38,14 @@ def find(folder: Path) -> list[Loaded]:
     in_repository = above[: above.index(found.top) + 1] if found else [folder]
 
     own = _home("CLAUDE_CONFIG_DIR", "~/.claude")
-    claude = [each / name for each in above for name in ("CLAUDE.md", "CLAUDE.local.md")]
-    for config in (*(each / ".claude" for each in above), own):
-        claude += [config / "CLAUDE.md", *filter(_is_unconditional, _rules(config / "rules"))]
+    configs = [each / ".claude" for each in above if each / ".claude" != own]
+    claude = [each / "CLAUDE.md" for each in (*above, *configs)]
+    claude += [each / "CLAUDE.local.md" for each in above]
+    if not any(map(os.path.isfile, claude)):
+        claude = [each / "AGENTS.md" for each in (*above, *configs)]
+    claude.append(own / "CLAUDE.md")
+    for config in (*configs, own):
+        claude += filter(_is_unconditional, _rules(config / "rules"))
     codex = [
         override if (override := each / "AGENTS.override.md").is_file() else each / "AGENTS.md"
         for each in (*in_repository, _home("CODEX_HOME", "~/.codex"))
@@ -78,11 +84,13 @@ def _rules(folder: Path) -> Iterator[Path]:
 def _is_unconditional(rule: Path) -> bool:
     """A rule with `paths` loads only once the agent touches such a file."""
     frontmatter = _FRONTMATTER.match(_text(rule)) if rule.is_file() else None
-    return not (frontmatter and re.search(r"^paths[ \t]*:", frontmatter[1], re.M))
+    paths = frontmatter and _PATHS.search(frontmatter[1])
+    return not paths or set(re.findall(r"""[^\s"',[\]-]+""", paths[1])) <= {"**"}
 
 
 def _imports(path: Path) -> list[Path]:
-    targets = (name.replace("\\ ", " ") for name in _IMPORT.findall(_CODE.sub("", _text(path))))
+    written = _IMPORT.findall(_CODE.sub("", _text(path)))
+    targets = (name.replace("\\ ", " ").rstrip(".,;:!?)") for name in written)
     return [path.parent / os.path.expanduser(name) for name in targets]  # noqa: PTH111 (never raises)
 
 

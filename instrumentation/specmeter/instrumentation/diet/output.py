@@ -7,6 +7,7 @@ import time
 from pathlib import Path
 
 from specmeter.instrumentation import checkout, estimates, names
+from specmeter.instrumentation.budgets.claude_code import VARIABLES
 from specmeter.instrumentation.diet.limits import Limits
 
 FOLDER = Path(".moai/state/verify")
@@ -64,6 +65,7 @@ def shown_by_claude_code(size: int, *, has_failed: bool) -> int:
 def attributes(shown: str, original_size: int) -> dict[str, str]:
     """The diet as one tool call. Both estimates are from bytes, and nothing names the command."""
     return {
+        **{key: os.environ[name] for key, name in VARIABLES.items() if os.environ.get(name)},
         names.TOOL_NAME: TOOL,
         names.TOOL_CALL_ID: f"{TOOL}-{os.urandom(12).hex()}",
         names.TOOL_RESULT_TOKENS: str(estimates.tokens_of_size(len(os.fsencode(shown)))),
