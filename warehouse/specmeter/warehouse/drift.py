@@ -103,7 +103,7 @@ def _observed(routing: Routing, filters: reports.Filters) -> str:
             select *, started_at as quarter_hour, nullif(sent_model, '') as model
             from stored_calls() left join spec_tiers using (spec_id)
         )
-        where {reports._where(filters)}
+        where {reports.where(filters)}
             and {f"coalesce(repository = {literal(own)}, true)" if own else "true"}
             and (
                 (row_type = 'call' and purpose in ('chat', 'agent_total'))
