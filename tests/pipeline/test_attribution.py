@@ -156,7 +156,8 @@ def test_dated_rules_give_teams_and_plans(warehouse):
     warehouse.load(request(0, **who), request(86400, **who), request(86401, "other"))
 
     assert warehouse.rows(
-        "select team, cost_centre, billing_mode, cost_usd > 0, list_usd > 0 from calls order by started_at"
+        "select team, cost_centre, billing_mode, cost_usd > 0, list_usd > 0 "
+        "from calls order by started_at"
     ) == [
         ("payments", "CC-1", "per_token", True, True),
         ("platform", None, "plan", False, True),

@@ -103,7 +103,8 @@ def test_a_histogram_sent_twice_counts_once_and_has_no_price(warehouse):
     warehouse.load(span("a", usage(400, 30, read=350), resource=PROCESS))
 
     assert warehouse.rows(
-        "select uncached_input_tokens, output_tokens, cost_usd, cost_basis from usage where is_remainder"
+        "select uncached_input_tokens, output_tokens, cost_usd, cost_basis "
+        "from usage where is_remainder"
     ) == [(600, 70, None, "unpriced")]
 
 

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import re
+import sys
 from collections.abc import Sequence
 from decimal import Decimal
 
@@ -26,7 +27,10 @@ def show(rows: Rows, output_format: str) -> None:
     if output_format == "json":
         click.echo(rows.to_json())
     elif output_format == "csv":
-        click.echo(rows.to_csv(), nl=False)
+        text = rows.to_csv()
+        if sys.stdout.isatty():
+            text = "\n".join(map(printable, text.split("\n")))
+        click.echo(text, nl=False, color=True)  # Without `color`, Click would alter the text.
     else:
         click.echo(_table(rows))
 

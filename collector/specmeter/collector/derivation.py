@@ -8,12 +8,15 @@ import duckdb
 import msgspec
 
 from specmeter import warehouse
+from specmeter.instrumentation.spec_ids import search_pattern
+from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.settings import Settings
 
 
 def current(home: Home, settings: Settings) -> str:
     """A digest of the code, the settings, the price table and the place of the home."""
+    _check_patterns(home, settings.specs.patterns)
     fetched = home.price_table.stat() if home.price_table.exists() else None
     prices = fetched and (fetched.st_mtime_ns, fetched.st_size)
     rules = [settings.specs, settings.dialect, settings.team, settings.billing, settings.price]
@@ -37,3 +40,13 @@ def _code() -> str:
     for path in sorted(sources):
         digest.update(path.read_bytes())
     return digest.hexdigest()
+
+
+@functools.cache
+def _check_patterns(home: Home, patterns: tuple[str, ...]) -> None:
+    """Python accepts patterns that DuckDB does not, such as look-behind."""
+    if patterns:
+        try:
+            duckdb.connect().execute("select regexp_matches('', ?)", [search_pattern(patterns)])
+        except duckdb.Error as error:
+            raise SpecmeterError(f"{home.settings}: a pattern under [specs]: {error}") from error

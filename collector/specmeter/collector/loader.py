@@ -34,7 +34,6 @@ def run(home: Home, stop: threading.Event) -> None:
 def drain(home: Home) -> None:
     """Return once all that is now in the inbox is queryable."""
     home.create()
-    settings.load(home)  # Bad settings would stop a server's loader too, and we would wait.
     pending = set(inbox.waiting(home))
     if _is_stale(home):
         pending.add(jobs.post(home, jobs.Refresh()))
@@ -45,6 +44,7 @@ def drain(home: Home) -> None:
 
 def catch_up(home: Home) -> None:
     """Make the warehouse fit to read, without waiting for a busy server's latest batch."""
+    home.create()
     if _is_stale(home):
         drain(home)
     elif inbox.waiting(home):
@@ -53,8 +53,7 @@ def catch_up(home: Home) -> None:
 
 def submit(home: Home, job: jobs.Job) -> None:
     """Have `job` done, and return once its result is queryable."""
-    home.create()
-    settings.load(home)
+    catch_up(home)  # Bad settings are refused before the job is left to wait on them.
     jobs.post(home, job)
     drain(home)
 

@@ -106,7 +106,9 @@ class Session(contextlib.AbstractContextManager["Session"]):
     def _follow_settings(self) -> None:
         self._checked_at = time.monotonic()
         try:
-            self._settings = settings.load(self._home)
+            changed = settings.load(self._home)
+            derivation.current(self._home, changed)
+            self._settings = changed
         except SpecmeterError as error:
             if str(error) != self._complaint:
                 log.error("%s. The earlier settings stay in force.", error)

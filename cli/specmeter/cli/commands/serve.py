@@ -1,5 +1,7 @@
 """`specmeter serve`."""
 
+import contextlib
+
 import click
 
 _PORT = click.IntRange(0, 65535)
@@ -40,6 +42,7 @@ def command(
         dashboard_port=None if no_dashboard else dashboard_port,
         watch=watch,
     ) as server:
-        click.echo(f"{server.summary()}\nReady. Ctrl-C stops the server.")
-        server.wait()
+        with contextlib.suppress(KeyboardInterrupt):
+            click.echo(f"{server.summary()}\nReady. Ctrl-C stops the server.")
+            server.wait()
         click.echo("Stopping once all that was received is loaded.", err=True)

@@ -9,8 +9,11 @@ select
     lower(hex(trace_id)) as trace_id,
     lower(hex(span_id)) as span_id,
     lower(hex(parent_span_id)) as parent_span_id,
-    if(labels.seq is null, coalesce(records.spec_id, resource_spec_id), labels.spec_id) as spec_id,
-    if(labels.seq is null, records.agent, labels.agent) as agent,
+    case
+        when labels.seq is null then coalesce(records.spec_id, resource_spec_id)
+        else labels.spec_id
+    end as spec_id,
+    case when labels.seq is null then records.agent else labels.agent end as agent,
     coalesce(response_model, request_model) as model,
     cast(cast(resource as json) as map(varchar, varchar)) as resource,
     labels.problem

@@ -1,0 +1,96 @@
+"""What is kept of a record, and what is not."""
+
+import pytest
+
+from specmeter.collector import otlp
+from specmeter.warehouse import inbox
+from tests.support.telemetry import event, point, span, usage
+
+SECRET = "the launch code is 0000"
+
+
+def test_text_is_reduced_to_its_length_unless_allowed(warehouse):
+    attributes = {
+        "output": SECRET, "pin": "0000", "messages": [SECRET], "blob": SECRET.encode(),
+        "retries": 3, "score": 0.5, "cached": True, "wait_ms": "85", "error_class": "timeout",
+    }
+    resource = {"host.name": "box", "process.command_args": [SECRET], "db.password": SECRET}
+
+    warehouse.load(span("a", attributes, resource=resource))
+
+    ((kept, sender),) = warehouse.rows("select attributes, resource from spans")
+    assert kept.pop("messages.length")
+    assert kept == {
+        "output.length": "23", "pin.length": "4", "blob.length": "23",
+        "retries": "3", "score": "0.5", "cached": "true", "wait_ms": "85",
+        "error_class": "timeout",
+    }
+    assert sender == {"host.name": "box", "service.name": "app"}
+
+
+def test_no_signal_stores_content_even_of_a_record_that_is_set_aside(warehouse):
+    attributes = usage(-1, 5) | {"gen_ai.input.messages": SECRET, "prompt_tokens": SECRET}
+    tool_output = {"output.value": '{"id": "launch-code", "status": "open"}'}
+
+    warehouse.load(
+        span("a", attributes),
+        span("b", tool_output),
+        event("details", attributes, body=SECRET),
+        point("requests", {"query": SECRET}, 1),
+    )
+
+    stored = warehouse.rows(f"from '{warehouse.home.data}/records-*.parquet'")
+    assert len(stored) == 4
+    assert "launch" not in repr(stored)
+
+
+def test_users_extend_the_allow_list(warehouse):
+    warehouse.configure('[content]\nkeep = ["app.*"]')
+
+    warehouse.load(span("a", {"app.feature": "search", "app.tags": ["a", "b"]}))
+
+    kept = {"app.feature": "search", "app.tags": '["a", "b"]'}
+    assert warehouse.value("select attributes from spans") == kept
+
+
+def test_events_that_differ_only_in_content_are_two_and_a_resend_is_one(warehouse):
+    first, second = (event("details", usage(10, 1) | {"prompt": text}) for text in "ab")
+    warehouse.load(first, second)
+
+    warehouse.configure('[content]\nkeep = ["prompt"]')
+    warehouse.load(first)
+
+    assert warehouse.value("select count(*) from calls") == 2
+
+
+def test_spans_without_ids_or_times_still_count_once(warehouse):
+    body = """{"resourceSpans": [{"scopeSpans": [{"spans": [
+        {"attributes": [{"key": "gen_ai.usage.input_tokens", "value": {"intValue": 7}}]},
+        {"attributes": [{"key": "gen_ai.usage.input_tokens", "value": {"intValue": 9}}]},
+        {}
+    ]}, {}]}, {}]}"""
+    request = otlp.to_request("traces", body.encode(), is_json=True)
+
+    warehouse.load(request).load(request, inbox.Request("logs", b""))
+
+    assert warehouse.rows("select uncached_input_tokens from calls order by all") == [(7,), (9,)]
+
+
+def test_a_name_longer_than_the_limit_is_cut(warehouse):
+    warehouse.load(span("a", usage(1, 1, model="m" * 100_000), name="n" * 100_000))
+
+    assert warehouse.rows("select length(name), length(model) from spans") == [(512, 512)]
+
+
+@pytest.mark.parametrize("damage", ["request", "file"])
+def test_what_cannot_be_decoded_is_set_aside_and_the_rest_loads(warehouse, damage):
+    good = [span("a", usage(10, 1)), span("b", usage(20, 2))]
+    if damage == "file":
+        inbox.add(warehouse.home, b"\xc1 torn", inbox.REQUESTS_SUFFIX)
+    else:
+        good.insert(1, inbox.Request("traces", b"\x0a\x7f cut short"))
+
+    warehouse.load(*good)
+
+    assert warehouse.value("select sum(output_tokens) from usage") == 3
+    assert damage in warehouse.value("select reason from set_aside")

@@ -1,0 +1,155 @@
+"""The published database and the files beneath it."""
+
+import json
+import os
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import duckdb
+import pytest
+import sqlglot
+
+from specmeter.collector import loader
+from specmeter.warehouse import engine, inbox, reader, schema
+from specmeter.warehouse.errors import SpecmeterError
+from specmeter.warehouse.home import Home
+from specmeter.warehouse.store import files, manifest, publisher
+from tests.support import corpus
+from tests.support.telemetry import agent, span, usage
+from tests.support.warehouse import opened
+
+OUTPUT = "select sum(output_tokens) from usage"
+
+
+def calls(first, count):
+    return [span(f"c{n}", usage(n + 1, 1), trace=f"t{n}") for n in range(first, first + count)]
+
+
+def test_every_relation_and_column_has_a_comment(warehouse):
+    with duckdb.connect(warehouse.home.warehouse, read_only=True) as stock:
+        relations = stock.sql("""
+            select table_name, comment from duckdb_tables()
+            union all select view_name, comment from duckdb_views() where not internal
+            union all select column_name, comment from duckdb_columns() where not internal
+        """).fetchall()
+
+    assert {"calls", "spec_usage", "cost_usd"} <= {name for name, _ in relations}
+    assert [name for name, comment in relations if not comment] == []
+
+
+def test_a_duckdb_1_client_reads_every_relation(warehouse):
+    if not (old := os.environ.get("SPECMETER_TEST_OLD_DUCKDB")):
+        pytest.skip("$SPECMETER_TEST_OLD_DUCKDB names no folder with DuckDB 1.x installed")
+    warehouse.load(*corpus.requests("otlp", "claude-code-all-signals"))
+    names = [relation.name for relation in schema.relations()]
+    program = """if True:
+        import duckdb, sys
+        assert duckdb.__version__.startswith("1.")
+        client = duckdb.connect(sys.argv[1], read_only=True)
+        print([len(client.execute(f"from {name}").fetchall()) for name in sys.argv[2:]])
+    """
+
+    command = [sys.executable, "-c", program, warehouse.home.warehouse, *names]
+    sizes = subprocess.check_output(command, env={"PYTHONPATH": old})
+
+    assert json.loads(sizes) == [len(warehouse.rows(f"from {name}")) for name in names]
+
+
+def test_readers_see_whole_batches_while_files_are_written_and_merged(warehouse):
+    warehouse.load(*calls(0, 10))
+    seen, is_done = set(), threading.Event()
+
+    def read():
+        both = f"select ({OUTPUT}), (select count(*) from calls), (select count(*) from spans)"
+        while not is_done.wait(0.05):
+            try:
+                seen.update(warehouse.rows(both))
+            except SpecmeterError as error:
+                seen.add(str(error))
+
+    reading = threading.Thread(target=read)
+    with reader.connect(warehouse.home) as early:
+        reading.start()
+        for batch in range(1, 10):
+            warehouse.load(*calls(10 * batch, 10))
+        is_done.set()
+        reading.join()
+        assert early.sql("select count(*) from calls").fetchall() == [(10,)]
+
+    assert len(seen) > 1
+    assert seen <= {(n, n, n) for n in range(10, 101, 10)}
+    assert len(manifest.load(warehouse.home).segments) < 10
+
+
+@pytest.mark.parametrize(
+    ("owner", "step"),
+    [
+        (files.Files, "write"),
+        (manifest, "save"),
+        (publisher.Publisher, "publish"),
+        (Path, "unlink"),
+    ],
+    ids=["writing files", "committing", "publishing", "emptying the inbox"],
+)
+def test_a_loader_that_dies_at_any_step_loses_and_repeats_nothing(home, monkeypatch, owner, step):
+    original = getattr(owner, step)
+
+    def die(*arguments, **options):
+        if owner is Path and arguments[0].suffix != inbox.REQUESTS_SUFFIX:
+            return original(*arguments, **options)
+        raise OSError("no space left")
+
+    with opened(home) as warehouse, monkeypatch.context() as broken:
+        warehouse.load(span("a", usage(10, 1), parent="run"))
+        broken.setattr(owner, step, die)
+        with pytest.raises(OSError, match="no space left"):
+            warehouse.load(span("b", usage(20, 2), parent="run"), span("run", agent("lead")))
+
+    loader.drain(home)
+
+    assert reader.query(home, "select agent, output_tokens from spec_usage").rows == [("lead", 3)]
+
+
+def test_a_home_can_be_moved_to_any_path(home, tmp_path):
+    inbox.post(home, calls(0, 3))
+    loader.drain(home)
+
+    moved = Home(home.path.rename(tmp_path / "it's [new] a=b *"))
+    loader.catch_up(moved)
+
+    assert reader.query(moved, OUTPUT).rows == [(3,)]
+
+
+def test_replaced_files_are_removed_only_after_the_grace_period(home, monkeypatch):
+    for batch in ([span("a", usage(10, 1), parent="run")], [span("run", agent("lead"))]):
+        inbox.post(home, batch)
+        loader.drain(home)
+    listed = set(manifest.load(home).names())
+    assert {path.name for path in home.data.iterdir()} > listed
+
+    monkeypatch.setattr(files, "GRACE_SECONDS", -1)
+    inbox.post(home, [])
+    loader.drain(home)
+
+    assert {path.name for path in home.data.iterdir()} == listed
+    assert reader.query(home, OUTPUT).rows == [(1,)]
+
+
+def test_a_newer_format_is_refused_untouched(home):
+    home.manifest.write_text('{"format": 2, "segments": "changed"}')
+
+    with pytest.raises(SpecmeterError, match="newer specmeter"):
+        loader.drain(home)
+
+    assert home.manifest.read_text() == '{"format": 2, "segments": "changed"}'
+
+
+@pytest.mark.parametrize("path", sorted(engine.SQL.glob("*.sql")), ids=lambda path: path.stem)
+def test_each_model_is_one_select_that_transpiles_to_spark(path):
+    (select,) = sqlglot.parse(path.read_text(), read="duckdb")
+
+    spark = select.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE)
+
+    assert isinstance(sqlglot.parse_one(spark, read="spark"), sqlglot.exp.Query)
