@@ -104,13 +104,17 @@ def test_claude_code_keeps_its_settings_but_not_another_backends_key(user):
         "OTEL_EXPORTER_OTLP_ENDPOINT": "http://127.0.0.1:4318",
         "OTEL_EXPORTER_OTLP_PROTOCOL": "http/protobuf",
         "OTEL_LOGS_EXPORTER": "otlp",
+        "OTEL_LOGS_EXPORT_INTERVAL": "1000",
         "OTEL_METRICS_EXPORTER": "prometheus,otlp",
         "OTEL_LOG_TOOL_NAMES": "1",
     }
     assert {event: len(groups) for event, groups in settings["hooks"].items()} == {
         "SessionStart": 2,
         "UserPromptSubmit": 1,
+        "PreToolUse": 1,
         "PostToolUse": 1,
+        "PostToolUseFailure": 1,
+        "Stop": 1,
         "SubagentStart": 1,
         "SubagentStop": 1,
     }
@@ -143,6 +147,21 @@ def test_codex_however_its_table_is_spelled(user, text):
     path.write_text("later = 1\n" + path.read_text())
     setup("codex", "--undo")
     assert load(path) == before | {"later": 1}
+
+
+def test_the_status_line_is_installed_unless_the_user_has_one(user):
+    path = user / FILES["claude-code"]
+    setup("claude-code")
+    status = b'{"session_id": "s", "cwd": "/"}'  # With no SPEC, it asks no collector.
+    command = load(path)["statusLine"]["command"]
+    assert subprocess.check_output(command, shell=True, input=status, env={}) == b"no SPEC\n"
+
+    theirs = {"type": "command", "command": "mine"}
+    path.write_text(json.dumps(load(path) | {"statusLine": theirs}))
+    assert "Your status line stays" in setup("claude-code", "--endpoint", "http://127.0.0.1:9")
+    assert load(path)["statusLine"] == theirs
+    setup("claude-code", "--undo")
+    assert load(path) == {"statusLine": theirs}
 
 
 def test_gemini_keeps_its_comments(user):

@@ -4,7 +4,6 @@ import socket
 import subprocess
 import sys
 from http.server import BaseHTTPRequestHandler
-from pathlib import Path
 
 import pytest
 from google.protobuf import json_format
@@ -12,11 +11,11 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 
 from specmeter.instrumentation import hook
 from tests.support import loopback
+from tests.support.budgets import event
 from tests.support.git import git, repository
 from tests.support.server import environment
 from tests.support.shell import SPECMETER, specmeter
 
-EVENTS = Path(__file__).parents[1] / "corpus/hooks"
 SESSION = "330a4bfa-f9a2-4465-89ab-cfd4ea8c20ca"
 CONTEXT = (
     "specmeter.context",
@@ -35,12 +34,11 @@ def shop(tmp_path):
 
 @pytest.fixture
 def collector():
+    """Its requests leave out the hook's questions about budgets."""
     with loopback.recording() as server:
+        put = server.requests.put
+        server.requests.put = lambda request: request.path == "/v1/budgets" or put(request)
         yield server
-
-
-def event(name, cwd, **fields):
-    return json.loads((EVENTS / f"{name}.json").read_text()) | {"cwd": str(cwd), **fields}
 
 
 def fire(folder, payload, *options, **variables):
@@ -88,6 +86,14 @@ def test_a_moai_command_gives_its_phase_and_id_but_no_other_word(shop):
     assert hook.records(prompt) == [CONTEXT, ("specmeter.prompt", command)]
 
 
+@pytest.mark.parametrize("start", ["", "✂──── Copy from here ────✂\r\n\r\n"])
+@pytest.mark.parametrize("word", ["entering", "開始"])
+def test_a_pasted_resume_message_names_its_spec_too(shop, start, word):
+    prompt = event("UserPromptSubmit", shop, prompt=f"{start}ultrathink. SPEC-PAY-002 sync {word}.")
+    command = {"spec.phase": "sync", "specmeter.prompt.spec_id": "SPEC-PAY-002"}
+    assert hook.records(prompt) == [CONTEXT, ("specmeter.prompt", command)]
+
+
 def test_an_isolated_subagent_does_not_move_its_conversation(shop):
     worktree = shop / ".claude/worktrees/agent-a9beaddbdb2c02094"
     git(shop, "worktree", "add", "-b", "worktree-agent-a9beaddbdb2c02094", worktree)
@@ -128,21 +134,22 @@ def test_a_proxy_is_not_used_for_this_machine(tmp_path, shop, collector):
 
 
 def test_the_token_does_not_follow_a_redirect(tmp_path, shop):
-    tokens = queue.Queue()
+    paths = queue.Queue()
 
     class Redirecting(BaseHTTPRequestHandler):
         def do_POST(self):
             self.rfile.read(int(self.headers["Content-Length"]))
+            paths.put(self.path)
             self.send_response(302)
             self.send_header("Location", "/elsewhere")
             self.end_headers()
 
         def do_GET(self):
-            tokens.put(self.headers["Authorization"])
+            paths.put(self.path)
 
     with loopback.serving(Redirecting) as url:
         fire(tmp_path, event("SubagentStart", shop), "--endpoint", url, SPECMETER_TOKEN="secret")
-        assert tokens.get(timeout=20) is None
+        assert [paths.get(timeout=20) for _ in range(2)] == ["/v1/logs", "/v1/budgets"]
 
 
 def test_the_agent_does_not_wait_for_a_collector_that_hangs(tmp_path, shop):

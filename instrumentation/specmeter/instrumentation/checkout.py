@@ -99,19 +99,35 @@ def is_throwaway(context: dict[str, str]) -> bool:
 
 
 def settings(checkout: Checkout) -> dict[str, Any]:
-    """A repository's own settings; a worktree without the file has the main checkout's.
+    """A repository's own settings.
 
     A file that cannot be read counts as empty: whoever cloned it still has work to meter.
     """
     try:
-        for path in (checkout.top / SETTINGS_FILE, checkout.main / SETTINGS_FILE):
-            if path.is_file() and path.stat().st_size <= _MAX_SETTINGS_BYTES:
-                import tomllib
+        return read_settings(settings_file(checkout))
+    except (OSError, ValueError):
+        return {}
 
-                return tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError):
-        pass
-    return {}
+
+def settings_file(checkout: Checkout) -> Path:
+    """A worktree without the file has the main checkout's."""
+    own = checkout.top / SETTINGS_FILE
+    return own if os.path.isfile(own) else checkout.main / SETTINGS_FILE  # noqa: PTH113 (never raises)
+
+
+def read_settings(path: Path) -> dict[str, Any]:
+    """The settings in `path`, if there is such a file. One that is malformed is a `ValueError`."""
+    if not path.is_file():
+        return {}
+    if path.stat().st_size > _MAX_SETTINGS_BYTES:
+        raise ValueError(f"it is larger than {_MAX_SETTINGS_BYTES >> 20} MiB")
+    import tomllib
+    from decimal import Decimal
+
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
+    except (RecursionError, ArithmeticError):
+        raise ValueError("it has too deep a value or too large a number") from None
 
 
 def _names(cwd: str, checkout: Checkout | None) -> tuple[str | None, str | None]:

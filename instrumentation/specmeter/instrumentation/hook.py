@@ -1,8 +1,7 @@
-"""What a coding agent runs on its events, to say what its own telemetry leaves out.
+"""What a coding agent runs on its events: it applies budgets, and says what telemetry leaves out.
 
-That is the branch, the subagents' names and `/moai` commands. The agent waits for its hook and
-may show the model what it prints. So this imports little, prints nothing on standard output,
-never fails, and leaves the network to a process of its own.
+That is the branch, the subagents' names and `/moai` commands. The agent waits for its hook, so
+this imports little, never fails, and leaves slow work to a process of its own.
 """
 
 import json
@@ -10,83 +9,56 @@ import os
 import re
 import sys
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from specmeter.instrumentation import names
+from specmeter.instrumentation import checkout, names, posting, spec_ids
+from specmeter.instrumentation.budgets import declared
+from specmeter.instrumentation.budgets.claude_code import Conversation
+from specmeter.instrumentation.posting import DEFAULT_ENDPOINT as DEFAULT_ENDPOINT
 
 DEFAULT_AGENT = "claude-code"
-DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
-TOKEN_VARIABLE = "SPECMETER_TOKEN"
-# The events on which there may be something to say, in each agent's words.
+# The events that the hook is installed for, in each agent's words.
 EVENTS = {
     "claude-code": (
         "SessionStart",
         "UserPromptSubmit",
+        "PreToolUse",
         "PostToolUse",
+        "PostToolUseFailure",
         "SubagentStart",
         "SubagentStop",
+        "Stop",
     ),
     "codex": ("SessionStart", "UserPromptSubmit"),
     "gemini-cli": ("SessionStart", "BeforeAgent", "AfterTool"),
 }
-_DEADLINE_SECONDS = 3
+_PATIENCE_SECONDS = 3
+# How a resume message starts.
+_RESUMED = r"\s*(?:✂.*\n\s*)?ultrathink\. ([A-Z][A-Z0-9]*-[A-Z0-9-]*\d) ([a-z]+) (?:entering|開始)"
 
 Record = tuple[str, dict[str, str]]
 
 
 def main(arguments: Sequence[str]) -> None:
     """Handle the event on standard input. `arguments` are pairs such as `--endpoint URL`."""
+    attempt("nothing sent", lambda: _handle(json.load(sys.stdin.buffer), options(arguments)))
+
+
+def attempt(consequence: str, job: Callable[[], Any]) -> Any:
+    """The result of `job`, or None if it fails."""
     try:
-        event = json.loads(sys.stdin.buffer.read())
-        options = _options(arguments)
-        agent = options["--agent"]
-        if event["hook_event_name"] in EVENTS[agent] and _may_be_news(event):
-            body = json.dumps(_request(agent, event["session_id"], records(event))).encode()
-            _post_detached(options["--endpoint"], body, _headers(options["--headers"]))
+        return job()
     except Exception as error:
         # Only the kind of error: its text could quote the event.
-        print(f"specmeter hook: nothing sent ({type(error).__name__})", file=sys.stderr)
+        print(f"specmeter hook: {consequence} ({type(error).__name__})", file=sys.stderr)
+        return None
 
 
-def records(event: Mapping[str, Any]) -> list[Record]:
-    """The event names and attributes to send for an agent's event. They hold no content."""
-    from specmeter.instrumentation import checkout, spec_ids
-
-    cwd = event.get("cwd") or ""
-    context = checkout.describe(cwd, checkout.current_branch(cwd))
-    found = [] if checkout.is_throwaway(context) else [(names.CONTEXT_EVENT, context)]
-    if command := spec_ids.moai_command(event.get("prompt") or ""):
-        phase, spec_id = command
-        found.append((names.PROMPT_EVENT, {names.SPEC_PHASE: phase, names.PROMPT_SPEC_ID: spec_id}))
-    # Compaction and side questions stop a "subagent" that has no type.
-    if (thread := event.get("agent_id")) and (name := event.get("agent_type")):
-        found.append((names.THREAD_EVENT, {names.THREAD_ID: thread, names.AGENT_NAME: name}))
-    return found
-
-
-def is_loopback(endpoint: str) -> bool:
-    """Whether what is sent to the URL `endpoint` stays on this machine."""
-    import ipaddress
-    from urllib.parse import urlsplit
-
-    try:
-        host = urlsplit(endpoint).hostname or ""
-        return host == "localhost" or ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return False
-
-
-def _may_be_news(event: Mapping[str, Any]) -> bool:
-    """Of tool calls, only those that can change the branch: one turn can run for hours after."""
-    if "tool_name" not in event or event["tool_name"].endswith("Worktree"):
-        return True
-    command = str((event.get("tool_input") or {}).get("command"))
-    return bool(re.search(r"\b(?:branch|checkout|switch|worktree)\b", command))
-
-
-def _options(arguments: Sequence[str]) -> dict[str, str]:
-    defaults = {"--agent": DEFAULT_AGENT, "--endpoint": DEFAULT_ENDPOINT, "--headers": ""}
+def options(arguments: Sequence[str]) -> dict[str, str]:
+    """The options by name. `--home` becomes this process's `$SPECMETER_HOME`."""
+    defaults = {"--agent": DEFAULT_AGENT, "--endpoint": DEFAULT_ENDPOINT}
+    defaults |= {"--headers": "", "--home": ""}
     words = [
         word
         for argument in arguments
@@ -95,7 +67,91 @@ def _options(arguments: Sequence[str]) -> dict[str, str]:
     given = dict(zip(words[::2], words[1::2], strict=True))
     if given.keys() - defaults.keys():
         raise ValueError("unknown option")
+    if given.get("--home"):
+        os.environ[declared.HOME_VARIABLE] = given["--home"]
     return defaults | given
+
+
+def records(event: Mapping[str, Any]) -> list[Record]:
+    """The event names and attributes to send for an agent's event. They hold no content."""
+    cwd = event.get("cwd") or ""
+    context = checkout.describe(cwd, checkout.current_branch(cwd))
+    found = [] if checkout.is_throwaway(context) else [(names.CONTEXT_EVENT, context)]
+    if command := _command(event.get("prompt") or ""):
+        phase, spec_id = command
+        found.append((names.PROMPT_EVENT, {names.SPEC_PHASE: phase, names.PROMPT_SPEC_ID: spec_id}))
+    # Compaction and side questions stop a "subagent" that has no type.
+    if (thread := event.get("agent_id")) and (name := event.get("agent_type")):
+        found.append((names.THREAD_EVENT, {names.THREAD_ID: thread, names.AGENT_NAME: name}))
+    return found
+
+
+def conversation(
+    event: Mapping[str, Any], found: Sequence[Record], given: Mapping[str, str]
+) -> Conversation:
+    """The conversation that a Claude Code event belongs to."""
+    said = {key: value for _, attributes in found for key, value in attributes.items()}
+    said[names.USER] = _user()
+    collector = given["--endpoint"], lambda: _headers(given["--headers"])
+    return Conversation(declared.default_home(), event, said, *collector)
+
+
+def _handle(event: Mapping[str, Any], given: Mapping[str, str]) -> None:
+    agent = given["--agent"]
+    if event["hook_event_name"] not in EVENTS[agent]:
+        return
+    session, found = event["session_id"], records(event)
+    news = list(found) if _may_be_news(event) else []
+    later: list[Callable[[], object]] = []
+    if agent == "claude-code":
+        current = attempt("no budget applied", lambda: conversation(event, found, given))
+        output = (current and attempt("no budget applied", current.respond)) or {}
+        if "continue" not in output and event.get("tool_name") == "Bash":
+            output |= attempt("no diet applied", lambda: _diet(event, current, news.append)) or {}
+        if output:
+            print(json.dumps(output), flush=True)
+        if current and (current.has_budget or current.is_stale):
+            later.append(lambda: current.refresh(may_import=current.has_budget))
+    if news:
+        body = json.dumps(_request(agent, session, news)).encode()
+        _post_detached(given["--endpoint"], body, _headers(given["--headers"]), *later)
+    else:
+        posting.detach(*later)
+
+
+def _post_detached(
+    endpoint: str, body: bytes, headers: Mapping[str, str], *then: Callable[[], object]
+) -> None:
+    url = f"{endpoint.rstrip('/')}/v1/logs"
+    posting.detach(lambda: posting.post(url, body, headers, _PATIENCE_SECONDS), *then)
+
+
+def _diet(
+    event: Mapping[str, Any], current: Conversation | None, report: Callable[[Record], object]
+) -> dict[str, Any] | None:
+    home = current.watch.home if current else declared.of_home(declared.default_home())
+    settings = home.settings.get("diet", {})
+    if settings.get("hook") is not True:
+        return None
+    from specmeter.instrumentation.diet.hook import respond
+
+    return respond(event, settings, report)
+
+
+def _command(prompt: str) -> tuple[str, str] | None:
+    if "ultrathink." in prompt and (resumed := re.match(_RESUMED, prompt)):
+        return resumed[2], resumed[1]
+    return spec_ids.moai_command(prompt)
+
+
+def _may_be_news(event: Mapping[str, Any]) -> bool:
+    """Of tool calls, only those that can change the branch: one turn can run for hours after."""
+    if event["hook_event_name"] in ("PreToolUse", "Stop"):
+        return False
+    if "tool_name" not in event or event["tool_name"].endswith("Worktree"):
+        return True
+    command = str((event.get("tool_input") or {}).get("command"))
+    return bool(re.search(r"\b(?:branch|checkout|switch|worktree)\b", command))
 
 
 def _request(agent: str, conversation: str, found: Sequence[Record]) -> dict[str, Any]:
@@ -135,31 +191,4 @@ def _headers(path: str) -> dict[str, str]:
     if path:
         with open(path, "rb") as file:  # noqa: PTH123 (pathlib is slow to import)
             return dict(json.load(file))
-    token = os.environ.get(TOKEN_VARIABLE)
-    return {"Authorization": f"Bearer {token}"} if token else {}
-
-
-def _post_detached(endpoint: str, body: bytes, headers: Mapping[str, str]) -> None:
-    if os.fork():
-        return
-    try:
-        # The agent reads the hook's output to its end, and may then end the hook's group.
-        os.setsid()
-        nowhere = os.open(os.devnull, os.O_RDWR)
-        for stream in range(3):
-            os.dup2(nowhere, stream)
-        _post(endpoint, body, headers)
-    finally:
-        os._exit(0)
-
-
-def _post(endpoint: str, body: bytes, headers: Mapping[str, str]) -> None:
-    import signal
-    import urllib.request
-
-    signal.alarm(_DEADLINE_SECONDS)  # Unlike a socket's timeout, this also ends a name lookup.
-    request = urllib.request.Request(f"{endpoint.rstrip('/')}/v1/logs", body)
-    for name, value in {"Content-Type": "application/json", **headers}.items():
-        request.add_unredirected_header(name, value)
-    proxies = urllib.request.ProxyHandler({} if is_loopback(endpoint) else None)
-    urllib.request.build_opener(proxies).open(request).close()
+    return posting.token_header()

@@ -3,12 +3,14 @@
 import datetime as dt
 import re
 import tomllib
+import zoneinfo
 from decimal import Decimal
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 
 from specmeter.instrumentation import spec_ids
+from specmeter.instrumentation.budgets import rules
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.rules import PriceRule
@@ -70,6 +72,23 @@ class BillingRule(Rule, frozen=True, kw_only=True):
     plan: str | None = None
 
 
+class Budgets(_Section, frozen=True):
+    """`[budgets]`: what holds for every `[[budget]]`, a repository's included."""
+
+    webhook: str | None = None
+    language: Literal["en", "ja"] | None = None
+    time_zone: str = "UTC"
+
+    def __post_init__(self) -> None:
+        # Errors never quote the webhook, which is a secret.
+        if self.webhook and not re.fullmatch(r"https?://[\w.:\[\]-]+(/[!-~]*)?", self.webhook):
+            raise ValueError("`webhook` is not a plain http or https URL")
+        try:
+            rules.today(self.time_zone)
+        except (zoneinfo.ZoneInfoNotFoundError, ValueError, OSError) as error:
+            raise ValueError("`time_zone` is not a name like Asia/Tokyo") from error
+
+
 class Settings(_Section, frozen=True):
     """The whole file. Among dated rules, the first that covers a call wins."""
 
@@ -79,9 +98,14 @@ class Settings(_Section, frozen=True):
     team: tuple[TeamRule, ...] = ()
     billing: tuple[BillingRule, ...] = ()
     price: tuple[PriceRule, ...] = ()
+    budgets: Budgets = Budgets()
     # A repository may set these too, so they are checked where both files are read.
     routing: dict[str, Any] = {}
     diet: dict[str, Any] = {}
+    budget: Any = ()
+
+    def __post_init__(self) -> None:
+        rules.parse(self.budget)
 
 
 def load(home: Home) -> Settings:

@@ -4,26 +4,33 @@ import click
 
 from specmeter.instrumentation import hook
 
-
-@click.command("hook")
-@click.option(
-    "--agent", type=click.Choice(list(hook.EVENTS)), default=hook.DEFAULT_AGENT, show_default=True
-)
-@click.option(
+endpoint_option = click.option(
     "--endpoint",
     metavar="URL",
     default=hook.DEFAULT_ENDPOINT,
     show_default=True,
     help="The collector's OTLP/HTTP address.",
 )
-@click.option(
+headers_option = click.option(
     "--headers",
     metavar="FILE",
     default="",
     help="A JSON object of HTTP headers, to use instead of $SPECMETER_TOKEN.",
 )
-def command(agent: str, endpoint: str, headers: str) -> None:
-    """Report an agent's branch and subagents, from its event on stdin.
+home_option = click.option(
+    "--home", metavar="FOLDER", default="", help="The home, to use instead of $SPECMETER_HOME."
+)
+
+
+@click.command("hook")
+@click.option(
+    "--agent", type=click.Choice(list(hook.EVENTS)), default=hook.DEFAULT_AGENT, show_default=True
+)
+@endpoint_option
+@headers_option
+@home_option
+def command(**options: str) -> None:
+    """Apply budgets and report the branch, from an agent's event on stdin.
 
     `specmeter setup` installs it. It sends no prompt or command, and always exits 0.
 
@@ -31,4 +38,4 @@ def command(agent: str, endpoint: str, headers: str) -> None:
     Example:
       specmeter hook --agent claude-code < event.json
     """
-    hook.main(["--agent", agent, "--endpoint", endpoint, "--headers", headers])
+    hook.main([f"--{name}={value}" for name, value in options.items()])

@@ -10,23 +10,25 @@ from typing import Any, NamedTuple
 
 from specmeter.cli.connect import environment
 from specmeter.cli.connect.documents import Document, Syntax
-from specmeter.instrumentation import hook
+from specmeter.instrumentation import hook, posting
 
 _OWN_HOOK = re.compile(r"\bspecmeter(\.cli)?'? hook\b")
+_OWN_STATUS_LINE = re.compile(r"\bspecmeter(\.cli)?'? statusline\b")
 _HOOK_TIMEOUT_SECONDS = 5
 _REPLACED = "Telemetry went elsewhere before and now goes to specmeter only. --undo sends it back."
 
 
 class Collector(NamedTuple):
-    """Where usage goes, and the private file with the headers that it asks for, if any."""
+    """Where usage goes, the private file with the headers that it asks for, and the home."""
 
     endpoint: str
     headers: Path | None
+    home: Path
 
     @property
     def is_private(self) -> bool:
         """On this machine and open: one that wants a token may be a tunnel to a team's."""
-        return hook.is_loopback(self.endpoint) and not self.headers
+        return posting.is_loopback(self.endpoint) and not self.headers
 
 
 class Plan(NamedTuple):
@@ -63,6 +65,9 @@ def _claude_code(collector: Collector, settings: Document) -> Plan:
         environment.ENDPOINT: collector.endpoint,
         environment.PROTOCOL: "http/protobuf",
     }
+    # Budgets see a call once it is exported, which takes 5 seconds by default.
+    if not settings.get(("env", environment.LOGS_INTERVAL)):
+        variables[environment.LOGS_INTERVAL] = "1000"
     for name in environment.EXPORTERS:
         if (own := str(settings.get(("env", name)) or "none")) != "none":
             variables[name] = own if "otlp" in own else f"{own},otlp"
@@ -81,8 +86,13 @@ def _claude_code(collector: Collector, settings: Document) -> Plan:
     if collector.headers or is_moving:
         helper = collector.headers and shlex.join(["cat", str(collector.headers)])
         values["otelHeadersHelper",] = helper
-    hooks = _hooks("claude-code", collector, _HOOK_TIMEOUT_SECONDS)
-    return Plan(values, hooks, [_REPLACED] if is_moving else [])
+    notes = [_REPLACED] if is_moving else []
+    line = settings.get(("statusLine",))
+    if line is None or _OWN_STATUS_LINE.search(str(settings.get(("statusLine", "command")))):
+        values["statusLine",] = {"type": "command", "command": _command(["statusline"], collector)}
+    else:
+        notes.append("Your status line stays. `specmeter statusline` prints specmeter's.")
+    return Plan(values, _hooks("claude-code", collector, _HOOK_TIMEOUT_SECONDS), notes)
 
 
 def _codex(collector: Collector, settings: Document) -> Plan:
@@ -111,7 +121,7 @@ def _gemini(collector: Collector, settings: Document) -> Plan:
     if not collector.is_private:
         return Plan({}, hooks, [_use_transcripts(exports, collector)])
     for name in ("GEMINI_TELEMETRY_OTLP_ENDPOINT", environment.ENDPOINT):
-        if not hook.is_loopback(os.environ.get(name, collector.endpoint)):
+        if not posting.is_loopback(os.environ.get(name, collector.endpoint)):
             reason = f"${name} would send it to another machine, and {exports}"
             return Plan({}, hooks, [_use_transcripts(reason, collector)])
 
@@ -138,13 +148,18 @@ def _use_transcripts(reason: str, collector: Collector) -> str:
 
 
 def _hooks(agent: str, collector: Collector, timeout: int) -> dict[str, dict[str, Any]]:
+    command = _command(["hook", "--agent", agent], collector)
+    handler = {"type": "command", "command": command, "timeout": timeout}
+    return dict.fromkeys(hook.EVENTS[agent], handler)
+
+
+def _command(arguments: list[str], collector: Collector) -> str:
     # By full path, as the agent's PATH may lack it. -P keeps a repository's modules out.
     script = Path(sys.executable).with_name("specmeter")
     program = [str(script)] if script.exists() else [sys.executable, "-P", "-m", "specmeter.cli"]
-    command = [*program, "hook", "--agent", agent, "--endpoint", collector.endpoint]
+    command = [*program, *arguments, "--endpoint", collector.endpoint]
     command += ["--headers", str(collector.headers)] if collector.headers else []
-    handler = {"type": "command", "command": shlex.join(command), "timeout": timeout}
-    return dict.fromkeys(hook.EVENTS[agent], handler)
+    return shlex.join([*command, "--home", str(collector.home)])
 
 
 AGENTS = {

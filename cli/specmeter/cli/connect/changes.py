@@ -111,8 +111,10 @@ def _collector(
     name = hashlib.sha256(f"{agent.settings} {endpoint}".encode()).hexdigest()[:12]
     headers = home.path / "tokens" / f"{name}.json"
     if value := environment.authorization():
-        return Collector(endpoint, headers), {headers: json.dumps({"Authorization": value})}
-    return Collector(endpoint, headers if headers.exists() else None), {}
+        return Collector(endpoint, headers, home.path), {
+            headers: json.dumps({"Authorization": value})
+        }
+    return Collector(endpoint, headers if headers.exists() else None, home.path), {}
 
 
 def _follow(plan: Plan, settings: Document) -> None:

@@ -5,13 +5,15 @@ import re
 from collections.abc import Mapping
 from urllib.parse import quote, unquote, urlsplit
 
-from specmeter.instrumentation import hook
+from specmeter.instrumentation import posting
+from specmeter.instrumentation.budgets.claude_code import VARIABLES
 from specmeter.warehouse.errors import SpecmeterError
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 PROTOCOL = "OTEL_EXPORTER_OTLP_PROTOCOL"
 HEADERS = "OTEL_EXPORTER_OTLP_HEADERS"
 RESOURCE = "OTEL_RESOURCE_ATTRIBUTES"
+LOGS_INTERVAL = "OTEL_LOGS_EXPORT_INTERVAL"
 # Each of these beats the general variable for its signal.
 PER_SIGNAL = tuple(
     f"OTEL_EXPORTER_OTLP_{signal}_{setting}"
@@ -44,17 +46,19 @@ def base_url(endpoint: str) -> str:
     except ValueError:
         valid = False
     if not valid or not re.fullmatch(r"[\w.:/%~@\[\]-]+", endpoint):
-        raise SpecmeterError(f"--endpoint takes a plain URL such as {hook.DEFAULT_ENDPOINT}.")
+        raise SpecmeterError(f"--endpoint takes a plain URL such as {posting.DEFAULT_ENDPOINT}.")
     if "@" in url.netloc:
-        raise SpecmeterError(f"Leave credentials out of --endpoint; set ${hook.TOKEN_VARIABLE}.")
+        raise SpecmeterError(f"Leave credentials out of --endpoint; set ${posting.TOKEN_VARIABLE}.")
     return re.sub(r"(/v1/(logs|metrics|traces))?/*$", "", endpoint)
 
 
 def authorization() -> str | None:
     """The header value that carries the user's token, if there is one."""
-    token = os.environ.get(hook.TOKEN_VARIABLE, "").strip()
+    token = os.environ.get(posting.TOKEN_VARIABLE, "").strip()
     if not (token.isascii() and token.isprintable()):
-        raise SpecmeterError(f"${hook.TOKEN_VARIABLE} holds characters that a header cannot carry.")
+        raise SpecmeterError(
+            f"${posting.TOKEN_VARIABLE} holds characters that a header cannot carry."
+        )
     return f"Bearer {token}" if token else None
 
 
@@ -66,7 +70,7 @@ def for_program(attributes: Mapping[str, str], endpoint: str | None) -> dict[str
     variables = dict(os.environ)
     own = {variables[name].rstrip("/") for name in ENDPOINTS if variables.get(name)}
     if endpoint or not own:
-        endpoint = base_url(endpoint or hook.DEFAULT_ENDPOINT)
+        endpoint = base_url(endpoint or posting.DEFAULT_ENDPOINT)
         if own - {endpoint}:
             for name in (PROTOCOL, HEADERS, *PER_SIGNAL):
                 variables.pop(name, None)
@@ -74,11 +78,12 @@ def for_program(attributes: Mapping[str, str], endpoint: str | None) -> dict[str
         # Only here: the user's own endpoint may be another vendor's.
         if value := authorization():
             variables[HEADERS] = _merge(variables.get(HEADERS, ""), {"Authorization": value})
-        if not hook.is_loopback(endpoint):
+        if not posting.is_loopback(endpoint):
             # Gemini CLI would follow the variable, and it cannot export without content.
             variables |= {**NO_CONTENT, "GEMINI_TELEMETRY_ENABLED": "false"}
 
     variables[RESOURCE] = _merge(variables.get(RESOURCE, ""), attributes)
+    variables |= {name: attributes[key] for key, name in VARIABLES.items() if key in attributes}
     is_grpc = variables.get(ENDPOINT, "").rstrip("/").endswith(":4317")
     for name, value in {**CLAUDE_CODE, PROTOCOL: "grpc" if is_grpc else "http/protobuf"}.items():
         variables[name] = variables.get(name) or value

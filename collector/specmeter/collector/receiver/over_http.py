@@ -1,4 +1,4 @@
-"""OTLP/HTTP and `GET /health`, as a plain ASGI application."""
+"""OTLP/HTTP, `GET /health` and questions about budgets, as a plain ASGI application."""
 
 import asyncio
 import gzip
@@ -15,6 +15,8 @@ from specmeter.collector.otlp import MAX_BODY_BYTES
 from specmeter.collector.receiver.access import Access
 from specmeter.collector.receiver.intake import Intake
 from specmeter.collector.receiver.refusals import Reason, Refusal, Tally
+from specmeter.instrumentation.budgets import asking
+from specmeter.warehouse.home import Home
 from specmeter.warehouse.inbox import Signal
 
 _Event = dict[str, Any]
@@ -41,6 +43,7 @@ class App:
     intake: Intake
     access: Access
     tally: Tally
+    home: Home
 
     async def __call__(
         self, scope: _Event, receive: _Receive, send: Callable[[_Event], Awaitable[None]]
@@ -55,6 +58,9 @@ class App:
             if scope["path"] == _HEALTH and scope["method"] in ("GET", "HEAD"):
                 backlog = await asyncio.to_thread(self.intake.check_room)
                 reply = msgspec.json.encode({"status": "ok", **backlog._asdict()})
+            elif (scope["path"], scope["method"], media_type) == (asking.PATH, "POST", _JSON):
+                self.access.check_token(headers.get(b"authorization", b""))
+                reply = await asyncio.to_thread(self._answer, await self._read(headers, receive))
             else:
                 self.access.check_token(headers.get(b"authorization", b""))
                 signal = _route(scope["path"], scope["method"], media_type)
@@ -69,6 +75,15 @@ class App:
         reply_headers.append((b"content-length", b"%d" % len(reply)))
         await send({"type": "http.response.start", "status": status, "headers": reply_headers})
         await send({"type": "http.response.body", "body": reply})
+
+    def _answer(self, body: bytes) -> bytes:
+        if len(body) > asking.MAX_QUESTION_BYTES:
+            raise Refusal(Reason.TOO_LARGE, f"over {asking.MAX_QUESTION_BYTES >> 10} KiB")
+        try:
+            question = msgspec.json.decode(body, type=asking.Question)
+            return msgspec.json.encode(asking.answer(self.home.path, question))
+        except ValueError as error:
+            raise Refusal(Reason.INVALID, f"not a question about budgets: {error}") from error
 
     async def _read(self, headers: _Headers, receive: _Receive) -> bytes:
         _check_size(int(headers.get(b"content-length", 0)))

@@ -42,7 +42,7 @@ async def _serve(
     sockets = addresses.listen(host, http_port, "--http-port")
     await grpc_server.start()
     config = uvicorn.Config(
-        over_http.App(*shared),
+        over_http.App(*shared, home),
         interface="asgi3",
         http="httptools",
         ws="none",

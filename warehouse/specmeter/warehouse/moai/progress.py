@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from specmeter.instrumentation.budgets.progress import FILE as FILE
 from specmeter.warehouse import user_files
 from specmeter.warehouse.errors import SpecmeterError
 
-FILE = "progress.md"
 _TITLE = "§I Token Accounting"
 _HEADING = re.compile(r" {0,3}(#{1,2})\s")
 _FENCE = re.compile(r"\s*(?:(?:[-*+]|\d+[.)]) +)?(`{3,}(?!.*`)|~{3,})")

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import yaml
 
+from specmeter.instrumentation.budgets.progress import SPECS
 from specmeter.warehouse.errors import SpecmeterError
 
-_FOLDER = Path(".moai/specs")
 _DEFAULT_TIER = "L"
 _BLANKS = " \t"
 _HEAD_CHARACTERS = 1 << 16
@@ -35,14 +35,14 @@ def find(path: Path) -> list[Spec]:
     """The SPECs of the repository that holds `path`, in the order of their folders."""
     start = path.resolve()
     for root in (start, *start.parents):
-        if (root / _FOLDER).is_dir():
-            folders = sorted(filter(_is_spec, (root / _FOLDER).iterdir()))
+        if (root / SPECS).is_dir():
+            folders = sorted(filter(_is_spec, (root / SPECS).iterdir()))
             taken = {folder.name for folder in folders}
             return [_read(folder, taken) for folder in folders]
         if (root / ".git").exists():
             break
     raise SpecmeterError(
-        f"There is no {_FOLDER} in or above {start}. `specmeter report` lists usage by SPEC "
+        f"There is no {SPECS} in or above {start}. `specmeter report` lists usage by SPEC "
         "without one."
     )
 

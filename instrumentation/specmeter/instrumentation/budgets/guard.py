@@ -1,0 +1,134 @@
+"""Budgets for an agent written in Python."""
+
+import secrets
+import threading
+import time
+from collections import deque
+from pathlib import Path
+
+from specmeter.instrumentation import checkout, exporters, labels, names, posting, spans, telemetry
+from specmeter.instrumentation.budgets import asking, declared, handoff
+from specmeter.instrumentation.budgets.assessment import Work
+from specmeter.instrumentation.budgets.rules import Standing
+from specmeter.instrumentation.budgets.watch import Stop, Watch
+
+_FRESH_SECONDS = 1
+_UNREACHABLE_SECONDS = 30
+_RATE_SECONDS = 60
+
+
+class Stopped(Exception):
+    """The guard ended the work. `progress` is the file in which its state was saved."""
+
+    def __init__(self, stop: Stop) -> None:
+        super().__init__(stop)
+        self.reason, self.progress, self.resume_message = stop
+
+
+class BudgetExceeded(Stopped):
+    """A budget reached 90% while the guard existed, or has reached 100%."""
+
+
+class IterationsExceeded(Stopped):
+    """`check` was called more often than `max_iterations` allows."""
+
+
+class CallRateExceeded(Stopped):
+    """`check` was called more often in a minute than `max_calls_per_minute` allows."""
+
+
+class Guard:
+    """One conversation, running from now on. Call `check` before each model or tool call.
+
+    `spec` and `agent` default to those of the enclosing blocks, and `endpoint`, a collector's
+    OTLP/HTTP address, to that of `setup`. Budgets also come from the repository around `folder`.
+    """
+
+    def __init__(
+        self,
+        spec: str | None = None,
+        *,
+        agent: str | None = None,
+        max_iterations: int | None = None,
+        max_calls_per_minute: int | None = None,
+        endpoint: str | None = None,
+        folder: str | Path = ".",
+    ) -> None:
+        given = {names.SPEC_ID: spec, names.AGENT_NAME: agent}
+        self._given = {key: value for key, value in given.items() if value}
+        self._max_iterations, self._max_rate = max_iterations, max_calls_per_minute
+        self._endpoint, self._folder = endpoint, str(Path(folder).absolute())
+        self._started_at, self._id = time.time(), secrets.token_hex(8)
+        self._iterations = 0
+        self._recent: deque[float] = deque()
+        self._answers: dict[Work, tuple[list[Standing], float]] = {}
+        self._lock = threading.Lock()
+
+    def check(self, next_step: str | None = None) -> None:
+        """Return if work may go on, or raise `Stopped`. `next_step` goes into the resume message.
+
+        A warning is logged. Where the budgets cannot be read, work goes on.
+        """
+        watch = stop = None
+        with spans.quietly("reading the budgets; none applies"):
+            watch = self._watch()
+            watch.hear(self._ask(watch))
+            stop = watch.stop(next_step)
+            for warning in [] if stop else watch.warnings():
+                spans.log.warning("%s", warning)
+        if stop:
+            raise BudgetExceeded(stop)
+        if passed := self._count():
+            kind, cap = passed
+            stop = Stop(f"The cap of {cap} was reached.", None, next_step or "")
+            if watch:
+                with spans.quietly("saving progress"):
+                    stop = handoff.Handoff(watch).save(stop.reason, f"cap of {cap}", next_step)
+            raise kind(stop)
+
+    def _count(self) -> tuple[type[Stopped], str] | None:
+        """Count this iteration, unless it would pass a cap."""
+        with self._lock:
+            now = time.monotonic()
+            while self._recent and self._recent[0] <= now - _RATE_SECONDS:
+                self._recent.popleft()
+            if self._max_iterations is not None and self._iterations >= self._max_iterations:
+                return IterationsExceeded, f"{self._max_iterations:,} iterations"
+            if self._max_rate is not None and len(self._recent) >= self._max_rate:
+                return CallRateExceeded, f"{self._max_rate:,} calls a minute"
+            self._iterations += 1
+            self._recent.append(now)
+        return None
+
+    def _watch(self) -> Watch:
+        export = telemetry._latest._processor
+        resource = export.outlet.resource.attributes if export else {}
+        known = {key: str(value) for key, value in resource.items()}
+        known |= labels.overlay(labels.current(), self._given)
+        place = checkout.describe(self._folder, None) if checkout.find(self._folder) else {}
+        work = Work(
+            known.get(names.CONVERSATION_ID, self._id),
+            tuple(filter(None, [known.get(names.AGENT_NAME)])),
+            spec=known.get(names.SPEC_ID, ""),
+            branch=known.get(names.BRANCH, ""),
+            user=known.get(names.USER, ""),
+            repository=(place | known).get(names.REPOSITORY, ""),
+            service=known.get("service.name", ""),
+        )
+        phase = known.get(names.SPEC_PHASE, "")
+        return Watch(declared.default_home(), self._folder, work, self._started_at, phase)
+
+    def _ask(self, watch: Watch) -> list[Standing]:
+        work = watch.work._replace(conversation="")
+        answer, expires_at = self._answers.get(work, ([], 0))
+        if time.monotonic() < expires_at:
+            return answer
+        export = telemetry._latest._processor
+        given = self._endpoint or (export._endpoint if export else None)
+        endpoint = exporters.address("traces", given).removesuffix("/v1/traces")
+        heard = asking.ask(endpoint, posting.token_header(), watch.question())
+        if heard is None:
+            spans.warn_once("no collector answers over HTTP, so budgets may not see new spend")
+        lifetime = _UNREACHABLE_SECONDS if heard is None else _FRESH_SECONDS
+        self._answers[work] = heard or [], time.monotonic() + lifetime
+        return heard or []

@@ -1,0 +1,64 @@
+"""HTTP for hooks, which import the network's modules only in a process that nobody waits for."""
+
+import os
+from collections.abc import Callable, Mapping
+
+DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
+TOKEN_VARIABLE = "SPECMETER_TOKEN"
+_MAX_REPLY_BYTES = 1 << 20
+_LIFETIME_SECONDS = 600
+
+
+def is_loopback(endpoint: str) -> bool:
+    """Whether what is sent to the URL `endpoint` stays on this machine."""
+    import ipaddress
+    from urllib.parse import urlsplit
+
+    try:
+        host = urlsplit(endpoint).hostname or ""
+        return host == "localhost" or ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return False
+
+
+def token_header() -> dict[str, str]:
+    token = os.environ.get(TOKEN_VARIABLE, "").strip()
+    return {"Authorization": f"Bearer {token}"} if token else {}
+
+
+def post(url: str, body: bytes, headers: Mapping[str, str], patience: float) -> bytes:
+    """Post JSON and return the reply. A redirect is an error: it would lose the body."""
+    import urllib.request
+
+    request = urllib.request.Request(url, body, {"Content-Type": "application/json", **headers})
+    if request.type not in ("http", "https"):
+        raise ValueError("not an HTTP address")
+
+    class Staying(urllib.request.HTTPRedirectHandler):
+        def redirect_request(self, *_: object) -> None:
+            return None
+
+    proxies = urllib.request.ProxyHandler({} if is_loopback(url) else None)
+    with urllib.request.build_opener(proxies, Staying).open(request, timeout=patience) as reply:
+        return bytes(reply.read(_MAX_REPLY_BYTES))
+
+
+def detach(*jobs: Callable[[], object]) -> None:
+    """Do `jobs` in turn, in a process of their own. One that fails does not hold up the next."""
+    if not jobs or os.fork():
+        return
+    try:
+        import contextlib
+        import signal
+
+        signal.alarm(_LIFETIME_SECONDS)  # Unlike a socket's timeout, this ends any wait.
+        # The agent reads the hook's output to its end, and may then end the hook's group.
+        os.setsid()
+        nowhere = os.open(os.devnull, os.O_RDWR)
+        for stream in range(3):
+            os.dup2(nowhere, stream)
+        for job in jobs:
+            with contextlib.suppress(Exception):
+                job()
+    finally:
+        os._exit(0)
