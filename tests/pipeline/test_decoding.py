@@ -11,8 +11,15 @@ SECRET = "the launch code is 0000"
 
 def test_text_is_reduced_to_its_length_unless_allowed(warehouse):
     attributes = {
-        "output": SECRET, "pin": "0000", "messages": [SECRET], "blob": SECRET.encode(),
-        "retries": 3, "score": 0.5, "cached": True, "wait_ms": "85", "error_class": "timeout",
+        "output": SECRET,
+        "pin": "0000",
+        "messages": [SECRET],
+        "blob": SECRET.encode(),
+        "retries": 3,
+        "score": 0.5,
+        "cached": True,
+        "wait_ms": "85",
+        "error_class": "timeout",
     }
     resource = {"host.name": "box", "process.command_args": [SECRET], "db.password": SECRET}
 
@@ -21,8 +28,13 @@ def test_text_is_reduced_to_its_length_unless_allowed(warehouse):
     ((kept, sender),) = warehouse.rows("select attributes, resource from spans")
     assert kept.pop("messages.length")
     assert kept == {
-        "output.length": "23", "pin.length": "4", "blob.length": "23",
-        "retries": "3", "score": "0.5", "cached": "true", "wait_ms": "85",
+        "output.length": "23",
+        "pin.length": "4",
+        "blob.length": "23",
+        "retries": "3",
+        "score": "0.5",
+        "cached": "true",
+        "wait_ms": "85",
         "error_class": "timeout",
     }
     assert sender == {"host.name": "box", "service.name": "app"}

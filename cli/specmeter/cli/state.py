@@ -1,5 +1,7 @@
 """The home that commands work on."""
 
+import os
+
 from specmeter.warehouse.home import Home
 
 
@@ -8,5 +10,7 @@ def current_home() -> Home:
     from specmeter.collector import loader
 
     home = Home.default()
-    loader.catch_up(home)
+    # A reader from the owner's group takes what is published.
+    if not home.path.exists() or os.access(home.path, os.W_OK):
+        loader.catch_up(home)
     return home

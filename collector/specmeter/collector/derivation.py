@@ -15,12 +15,12 @@ from specmeter.warehouse.settings import Settings
 
 
 def current(home: Home, settings: Settings) -> str:
-    """A digest of the code, the settings, the price table and the place of the home."""
+    """A digest of the code, the settings and the price table."""
     _check_patterns(home, settings.specs.patterns)
     fetched = home.price_table.stat() if home.price_table.exists() else None
     prices = fetched and (fetched.st_mtime_ns, fetched.st_size)
     rules = [settings.specs, settings.dialect, settings.team, settings.billing, settings.price]
-    inputs = msgspec.json.encode([_code(), rules, prices, str(home.path)])
+    inputs = msgspec.json.encode([_code(), rules, prices])
     return hashlib.sha256(inputs).hexdigest()
 
 
@@ -34,6 +34,7 @@ def _code() -> str:
         *package.glob("prices/*.py"),
         *package.glob("store/*.py"),
         *package.glob("subjects/*.toml"),
+        package / "evidence.py",
         package / "resolver.py",
         *Path(__file__).parent.glob("dialects/*.py"),
     ]

@@ -60,7 +60,12 @@ def submit(home: Home, job: jobs.Job) -> None:
 
 def _is_stale(home: Home) -> bool:
     expected = derivation.current(home, settings.load(home))
-    return manifest.load(home).derivation != expected or not home.warehouse.exists()
+    stored = manifest.load(home)
+    return (
+        stored.derivation != expected
+        or stored.path != str(home.path)
+        or not home.warehouse.exists()
+    )
 
 
 def _load_unless_served(home: Home) -> bool:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from specmeter.warehouse import evidence, subjects
 from specmeter.warehouse.engine import Engine, model, over
@@ -23,15 +22,14 @@ class Batch:
         self._store = store
         self._resolver = resolver
         self._stored = stored
-        self.first = stored.segments[-1].end if stored.segments else 0
+        self._first = stored.end
         for relation in DERIVED:
             engine.view(f"stored_{relation}", f"from {store.relation(stored, relation)}")
 
     def stage(self, records: pa.Table) -> tuple[pa.Table, index.Keys]:
-        """Stage `records` and those related. Gives the new ones, numbered, and their keys."""
+        """Stage `records` and those related. Gives the new ones and their keys."""
         engine = self._engine
-        records = records.set_column(0, "seq", pa.array(self.first + np.arange(len(records))))
-        self._resolver.learn_scopes(pc.unique(records["scope"]).to_pylist())
+        self._resolver.learn_scopes(records)
         engine.connection.register("records", records.select(evidence.FIELD_COLUMNS))
         engine.build("staged")
         keys = index.keys(engine)
@@ -39,7 +37,9 @@ class Batch:
         names = np.zeros(0, np.uint64)
         if engine.table("marks", model("marks")):
             names = engine.run(model("incremental/disturbed")).fetchnumpy()["name"]
-        related = index.related(engine, self._store, self._stored.segments, keys, names)
+        related = index.related(
+            self._resolver.keys, self._store, self._stored.segments, keys, names
+        )
         if len(related):
             engine.connection.register("records", related)
             engine.run(f"insert into staged {model('staged')}")
@@ -48,8 +48,9 @@ class Batch:
 
         if engine.table("resends", model("incremental/resends")):
             engine.run("delete from staged where seq in (select seq from resends)")
-            is_new = np.ones(len(records), bool)
-            is_new[engine.run("from resends").fetchnumpy()["seq"] - self.first] = False
+            is_new = ~np.isin(
+                keys["seq"], engine.run("from resends").fetchnumpy()["seq"].astype(np.uint64)
+            )
             return records.filter(is_new), keys[is_new]
         return records, keys
 
@@ -99,5 +100,5 @@ class Batch:
             """,
         }
         for relations, records in groups.items():
-            if self._engine.table("resolved", f"from ({records}) where seq < {self.first}"):
+            if self._engine.table("resolved", f"from ({records}) where seq < {self._first}"):
                 yield from ((relation, "resolved") for relation in relations)

@@ -35,11 +35,12 @@ def like(pattern: str) -> str:
     return pattern.lower().translate(str.maketrans({"*": "%", "%": "!%", "_": "!_", "!": "!!"}))
 
 
-def parquet(paths: Iterable[Path]) -> str:
+def parquet(paths: Iterable[Path], *, by_name: bool = False) -> str:
     """A relation over exactly these files."""
     # DuckDB reads every path as a glob, and a folder named `a=b` as a column.
     escaped = (str(path).translate({ord(c): f"[{c}]" for c in "*?["}) for path in paths)
-    return f"read_parquet([{', '.join(map(literal, escaped))}], hive_partitioning = false)"
+    options = f"hive_partitioning = false, union_by_name = {by_name}"
+    return f"read_parquet([{', '.join(map(literal, escaped))}], {options})"
 
 
 class Engine:

@@ -58,4 +58,4 @@ class Home:
         """Make the folders. A new home is private to its owner."""
         for folder in (self.path, self.inbox):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.data.mkdir(exist_ok=True)
+        self.data.mkdir(mode=0o750, exist_ok=True)

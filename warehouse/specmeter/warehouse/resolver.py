@@ -1,6 +1,6 @@
 """Runs the SQL models from evidence to priced calls, in order.
 
-A rebuild runs them over all the records; a batch, over those that it can affect.
+They run over a batch of records together with those that it can affect.
 """
 
 import datetime as dt
@@ -9,13 +9,15 @@ from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from specmeter.instrumentation import spec_ids
-from specmeter.warehouse import subjects
-from specmeter.warehouse.engine import Engine, like, model
+from specmeter.warehouse import evidence, subjects
+from specmeter.warehouse.engine import Engine, like, model, over
 from specmeter.warehouse.evidence import Habits, Role, TokenType
 from specmeter.warehouse.prices.book import PriceBook
 from specmeter.warehouse.settings import Rule, Settings
+from specmeter.warehouse.store import index
 from specmeter.warehouse.store.manifest import Assignment
 
 # Each step doubles the depth seen. The limit ends a trace whose parents form a cycle.
@@ -77,8 +79,31 @@ class Resolver:
         rows = [msgspec.structs.asdict(assignment) for assignment in assignments]
         self._engine.put("assignments", pa.Table.from_pylist(rows, _ASSIGNMENTS))
 
-    def learn_scopes(self, scopes: Sequence[str]) -> None:
-        """Make `scopes` known; `staged` drops the records of any other."""
+    def start_afresh(self) -> None:
+        """Run every model over no records, which gives each table its columns."""
+        engine = self._engine
+        engine.put("nothing", evidence.SCHEMA.empty_table())
+        engine.table("staged", over(model("staged"), records="nothing"))
+        engine.build("marks")
+        self.resolve()
+        self._cover(set())
+        self.price()
+        for relation in ("calls", "tool_calls"):
+            engine.table(f"earlier_{relation}", f"from {relation}")
+        self.analyse()
+
+    def keys(self, records: pa.Table) -> index.Keys:
+        """The keys of records that are not staged."""
+        self.learn_scopes(records)
+        self._engine.connection.register("unstaged", records.select(evidence.FIELD_COLUMNS))
+        self._engine.view("as_staged", over(model("staged"), records="unstaged"))
+        found = index.keys(self._engine, "as_staged")
+        self._engine.connection.unregister("unstaged")
+        return found
+
+    def learn_scopes(self, records: pa.Table) -> None:
+        """Make the scopes of `records` known; `staged` drops the records of any other."""
+        scopes = pc.unique(records["scope"]).to_pylist()
         if news := {scope: self._habits(scope) for scope in scopes if scope not in self._scopes}:
             self._scopes |= news
             rows = [{"scope": s, **habits._asdict()} for s, habits in self._scopes.items()]
@@ -106,16 +131,18 @@ class Resolver:
         )
         self._engine.run(f"insert into merged_calls by name {model('remainders')}")
 
-    def learn_models(self, sources: Sequence[str], *, afresh: bool) -> bool:
+    def learn_models(self, sources: Sequence[str]) -> bool:
         """Extend `models` and `prices` to cover `sources`. Says whether they changed."""
         pairs = "select distinct sent_provider, sent_model from"
         sent = {pair for each in sources for pair in self._engine.run(f"{pairs} {each}").fetchall()}
-        known = set() if afresh else set(self._engine.run(f"{pairs} models").fetchall())
-        if sent <= known and not afresh:
-            return False
-        for name, rows in self._prices.tables(sent | known).items():
+        known = set(self._engine.run(f"{pairs} models").fetchall())
+        if not sent <= known:
+            self._cover(sent | known)
+        return not sent <= known
+
+    def _cover(self, models: set[tuple[str, str]]) -> None:
+        for name, rows in self._prices.tables(models).items():
             self._engine.put(name, rows)
-        return True
 
     def price(self) -> None:
         """From `merged_calls` to `calls`."""

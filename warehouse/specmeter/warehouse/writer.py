@@ -7,11 +7,12 @@ from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
 import msgspec
+import numpy as np
 import pyarrow as pa
 
-from specmeter.warehouse import durable, evidence, subjects
+from specmeter.warehouse import durable, subjects
 from specmeter.warehouse.batch import Batch
-from specmeter.warehouse.engine import Engine, model, over
+from specmeter.warehouse.engine import Engine
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.book import PriceBook
 from specmeter.warehouse.resolver import Resolver, Vocabulary
@@ -38,22 +39,21 @@ class Writer:
         self._home = home
         self._manifest = manifest.load(home)
         shutil.rmtree(home.scratch, ignore_errors=True)
-        home.scratch.mkdir()
+        home.scratch.mkdir(mode=0o700)
         self._engine = Engine(home.scratch)
         self._store = Files(home, self._engine)
-        self._segments = Segments(self._engine, self._store)
         self._publisher = Publisher(home, self._engine, self._store)
         prices = PriceBook(home, settings.price)
         self._resolver = Resolver(self._engine, vocabulary, settings, prices)
-        self._resolver.assign(self._manifest.assignments)
+        self._segments = Segments(self._engine, self._store, self._resolver.keys)
         self.derivation = derivation
         if self._manifest.derivation != derivation:
             self.rebuild()
         else:
+            self._resolver.assign(self._manifest.assignments)
             for name in _PRICE_TABLES:
                 self._engine.table(name, f"from {self._store.relation(self._manifest, name)}")
-            self._learn_stored_scopes()
-            self._publisher.publish(self._manifest)
+            self._commit(self._manifest)
 
     def close(self) -> None:
         self._engine.connection.close()
@@ -63,27 +63,11 @@ class Writer:
 
     def load(self, records: pa.Table) -> None:
         """Store the records that are new, and publish all that follows from them."""
-        old = self._manifest
-        batch = Batch(self._engine, self._store, self._resolver, old)
-        records, keys = batch.stage(records)
-        if not len(records):
-            return
-
-        new = copy.deepcopy(old)
-        with ThreadPoolExecutor(1) as beside:
-            records_file = beside.submit(self._store.write_records, records)
-            index_file = beside.submit(index.write, self._store, keys)
-            batch.resolve()
-            self._learn_models(new, ["merged_calls"], afresh=False)
-            self._resolver.price()
-            batch.analyse()
-            files = {"records": records_file.result(), "keys": index_file.result()}
-
-        for relation, resolved in batch.amendments():
-            self._segments.amend(new, relation, resolved)
-        new.segments.append(Segment(batch.first, int(keys["seq"][-1]) + 1, files))
-        self._segments.write_derived(new.segments[-1])
-        self._commit(new)
+        new = copy.deepcopy(self._manifest)
+        if self._add(
+            new, records.set_column(0, "seq", pa.array(new.end + np.arange(len(records))))
+        ):
+            self._commit(new)
 
     def compact(self) -> None:
         """Merge small files, if there are enough of them."""
@@ -96,12 +80,12 @@ class Writer:
         """Record a decision, unless it is known, and apply it."""
         known = self._manifest.assignments
         if all(each.assignment_id != assignment.assignment_id for each in known):
-            self.rebuild([*known, assignment])
+            self.rebuild(assignments=[*known, assignment])
 
     def undo(self, assignment_id: str, at: dt.datetime) -> None:
         """Withdraw a decision. It stays on record."""
         self.rebuild(
-            [
+            assignments=[
                 msgspec.structs.replace(each, undone_at=each.undone_at or at)
                 if each.assignment_id == assignment_id
                 else each
@@ -118,60 +102,63 @@ class Writer:
                 shutil.copyfile(self._home.inbox / attachment, self._store.folder / name)
                 durable.sync(self._store.folder / name)
                 new.ledgers[ledger].append(name)
-        self._learn_models(new, self._in_ledgers(new), afresh=False)
+        self._learn_models(new, self._priced_ledgers(new))
         self._commit(new)
         for attachment in attachments.values():
             (self._home.inbox / attachment).unlink(missing_ok=True)
 
-    def rebuild(self, assignments: list[Assignment] | None = None) -> None:
-        """Derive everything from the evidence again, in one pass."""
-        engine = self._engine
-        new = Manifest(
-            derivation=self.derivation,
-            segments=[
-                Segment(old.first, old.end, {"records": old.files["records"]})
-                for old in self._manifest.segments
-            ],
-            ledgers=self._manifest.ledgers,
-            assignments=self._manifest.assignments if assignments is None else assignments,
+    def rebuild(self, **decisions: object) -> None:
+        """Derive everything from the evidence again, a segment at a time.
+
+        Readers see the old results until all the new ones are there. `decisions` replace
+        fields of the manifest.
+        """
+        old = self._manifest
+        new = msgspec.structs.replace(
+            old, derivation=self.derivation, segments=[], tables={}, **decisions
         )
         self._resolver.assign(new.assignments)
-        new.tables["records"] = self._store.write_records(evidence.SCHEMA.empty_table())
-        self._learn_stored_scopes()
-        engine.table("staged", over(model("staged"), records=self._store.relation(new, "records")))
-        engine.build("marks")
-        self._resolver.resolve()
-        if engine.table("pooled_totals", "select *, true as is_due from totals"):
-            engine.table("itemised", "from merged_calls")
-            self._resolver.add_remainders()
-        self._learn_models(new, ["merged_calls", *self._in_ledgers(new)], afresh=True)
-        self._resolver.price()
-        for relation in ("calls", "tool_calls"):
-            engine.table(f"earlier_{relation}", f"from {relation} limit 0")
-        self._resolver.analyse()
-
+        self._resolver.start_afresh()
         self._segments.write_blanks(new)
-        for segment in new.segments:
-            engine.view("part", f"from staged where seq >= {segment.first} and seq < {segment.end}")
-            segment.files["keys"] = index.write(self._store, index.keys(engine, "part"))
-            self._segments.write_derived(segment)
+        self._learn_models(new, self._priced_ledgers(new))
+        for segment in old.segments:
+            stored = segment.files["records"]
+            self._add(new, self._store.read_fields(stored), stored)
         self._commit(new)
 
-    def _learn_stored_scopes(self) -> None:
-        if names := self._manifest.parts("records"):
-            scopes = self._engine.run(f"select distinct scope from {self._store.scan(names)}")
-            self._resolver.learn_scopes([scope for (scope,) in scopes.fetchall()])
+    def _add(self, new: Manifest, records: pa.Table, stored: str | None = None) -> bool:
+        """Add a segment of `records`, which may be `stored` already. Says if any were new."""
+        batch = Batch(self._engine, self._store, self._resolver, new)
+        records, keys = batch.stage(records)
+        if not len(records):
+            return False
 
-    def _in_ledgers(self, new: Manifest) -> list[str]:
+        with ThreadPoolExecutor(1) as beside:
+            records_file = beside.submit(lambda: stored or self._store.write_records(records))
+            index_file = beside.submit(index.write, self._store, keys)
+            batch.resolve()
+            self._learn_models(new, ["merged_calls"])
+            self._resolver.price()
+            batch.analyse()
+            for relation, resolved in batch.amendments():
+                self._segments.amend(new, relation, resolved)
+            segment = Segment(new.end, int(keys["seq"][-1]) + 1, {})
+            self._segments.write_derived(segment)
+            segment.files |= {"records": records_file.result(), "keys": index_file.result()}
+        new.segments.append(segment)
+        return True
+
+    def _priced_ledgers(self, new: Manifest) -> list[str]:
         priced = (name for name, columns in subjects.LEDGERS.items() if "sent_model" in columns)
         return [self._store.ledger(new, name) for name in priced]
 
-    def _learn_models(self, new: Manifest, sources: list[str], *, afresh: bool) -> None:
-        if self._resolver.learn_models(sources, afresh=afresh):
+    def _learn_models(self, new: Manifest, sources: list[str]) -> None:
+        if self._resolver.learn_models(sources) or "models" not in new.tables:
             for name in _PRICE_TABLES:
                 new.tables[name], _ = self._store.write(name, f"from {name}")
 
     def _commit(self, new: Manifest) -> None:
+        new.path = str(self._home.path)
         durable.sync(self._store.folder)
         self._store.retire(set(self._manifest.names()) - set(new.names()))
         manifest.save(self._home, new)

@@ -37,6 +37,12 @@ def group_rows(records: int) -> int:
     return max(_GROUP_ROWS, -(-records // MAX_GROUPS))
 
 
+def _conform(records: pa.Table, names: list[str]) -> pa.Table:
+    """`records` in today's schema: a field that was added since they were stored is NULL."""
+    columns = {name: records[name] for name in records.column_names}
+    return evidence.table(columns, len(records)).select(names)
+
+
 class Files:
     """The home's data folder. A file is on disk when the method that wrote it returns."""
 
@@ -50,6 +56,10 @@ class Files:
 
     def relation(self, manifest: Manifest, relation: str) -> str:
         """SQL for all the stored rows of `relation`."""
+        if relation == "records":
+            # Older files may lack a field; the blank one has them all.
+            names = [manifest.tables[relation], *manifest.parts(relation)]
+            return engine.parquet((self.folder / name for name in names), by_name=True)
         return self.scan(manifest.parts(relation) or [manifest.tables[relation]])
 
     def ledger(self, manifest: Manifest, name: str) -> str:
@@ -89,12 +99,14 @@ class Files:
 
     def read_records(self, name: str) -> pa.Table:
         with pq.ParquetFile(self.folder / name, read_dictionary=["resource"]) as file:
-            return file.read().cast(evidence.SCHEMA)
+            return _conform(file.read(), evidence.SCHEMA.names)
 
-    def read_fields(self, name: str, groups: Iterable[int]) -> pa.Table:
-        """Some row groups of a file of records, without the columns that no model reads."""
+    def read_fields(self, name: str, groups: Iterable[int] | None = None) -> pa.Table:
+        """Row groups of a file of records, by default all, less the columns that no model reads."""
         with pq.ParquetFile(self.folder / name) as file:
-            return file.read_row_groups(list(groups), columns=evidence.FIELD_COLUMNS)
+            chosen = list(range(file.num_row_groups) if groups is None else groups)
+            rows = file.read_row_groups(chosen, columns=evidence.FIELD_COLUMNS)
+        return _conform(rows, evidence.FIELD_COLUMNS)
 
     def write(self, relation: str, select: str) -> tuple[str, int]:
         """Store the rows of `select`. Gives the file's name and the number of rows."""

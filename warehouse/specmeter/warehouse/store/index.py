@@ -5,7 +5,7 @@ those keys connect can be resolved on their own, with the result that a full reb
 Each segment has a sorted list of its keys, with the row group that holds each.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -47,7 +47,11 @@ def write(store: Files, records: Keys) -> str:
 
 
 def related(
-    engine: Engine, store: Files, segments: Sequence[Segment], arrived: Keys, names: Hashes
+    keys_of: Callable[[pa.Table], Keys],
+    store: Files,
+    segments: Sequence[Segment],
+    arrived: Keys,
+    names: Hashes,
 ) -> pa.Table:
     """The stored records connected to `arrived`, or to the conversations and threads `names`."""
     indexes = [np.load(store.folder / segment.files["keys"], mmap_mode="r") for segment in segments]
@@ -66,7 +70,7 @@ def related(
                 news.append(store.read_fields(segments[place].files["records"], groups))
         if news:
             tables += news
-            candidates = np.concatenate([candidates, keys_of(engine, pa.concat_tables(news))])
+            candidates = np.concatenate([candidates, keys_of(pa.concat_tables(news))])
             is_related = np.pad(is_related, (0, len(candidates) - len(is_related)))
         rows, held = _held(candidates)
         is_found = np.zeros_like(is_related)
@@ -79,15 +83,6 @@ def related(
     records = pa.concat_tables(tables)
     chosen = np.sort(candidates["seq"][is_related])
     return records.filter(_among(records["seq"].to_numpy().astype(np.uint64), chosen))
-
-
-def keys_of(engine: Engine, records: pa.Table) -> Keys:
-    """The keys of records that are not staged."""
-    engine.connection.register("unstaged", records)
-    engine.view("as_staged", over(model("staged"), records="unstaged"))
-    found = keys(engine, "as_staged")
-    engine.connection.unregister("unstaged")
-    return found
 
 
 def _nameless(records: Keys) -> npt.NDArray[np.bool_]:

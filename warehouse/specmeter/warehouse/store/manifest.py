@@ -40,6 +40,8 @@ class Manifest(msgspec.Struct):
     format: int = FORMAT
     # A digest of the code, settings and prices that the derived files came from.
     derivation: str = ""
+    # Where the home was when it was published; the views name their files in full.
+    path: str = ""
     segments: list[Segment] = []
     # Relation -> file name, for the small relations that belong to no segment. Each relation
     # of the segments has an empty file here, which gives its columns.
@@ -47,6 +49,11 @@ class Manifest(msgspec.Struct):
     assignments: list[Assignment] = []
     # Ledger -> its files, oldest first.
     ledgers: dict[str, list[str]] = {}
+
+    @property
+    def end(self) -> int:
+        """The `seq` of the next record."""
+        return self.segments[-1].end if self.segments else 0
 
     def names(self) -> Iterator[str]:
         """Every file in use."""

@@ -41,7 +41,7 @@ class Publisher:
                 if relation.is_table:
                     draft.execute(f"insert into {relation.name} {relation.select}")
         # Without write permission, nobody stores work in a file that gets replaced.
-        self._draft.chmod(0o444)
+        self._draft.chmod(0o440)
         durable.sync(self._draft)
         self._draft.replace(self._home.warehouse)
 

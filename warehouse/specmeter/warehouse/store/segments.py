@@ -1,7 +1,7 @@
 """Keeps each segment's files in step with the resolver's results, and the segments few."""
 
 import bisect
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import pyarrow as pa
 
@@ -22,7 +22,10 @@ _MERGED_AT_ONCE = 8
 class Segments:
     """Its methods write new files and change the segments given; the caller commits them."""
 
-    def __init__(self, engine: Engine, store: Files) -> None:
+    def __init__(
+        self, engine: Engine, store: Files, keys_of: Callable[[pa.Table], index.Keys]
+    ) -> None:
+        self._keys_of = keys_of
         self._engine = engine
         self._store = store
 
@@ -31,6 +34,7 @@ class Segments:
         selects = {name: f"select * from {name}" for name in DERIVED} | {"usage": model("usage")}
         for relation, select in selects.items():
             manifest.tables[relation], _ = self._store.write(relation, f"from ({select}) limit 0")
+        manifest.tables["records"] = self._store.write_records(evidence.SCHEMA.empty_table())
 
     def write_derived(self, segment: Segment) -> None:
         """Store the engine's rows for a segment whose records were all resolved."""
@@ -41,7 +45,7 @@ class Segments:
         """Replace the stored rows of the records in `resolved` with the engine's."""
         firsts = [segment.first for segment in manifest.segments]
         stored = f"select * from stored_{relation} where seq in (select seq from {resolved})"
-        current = f"select * from {relation} where seq < {manifest.segments[-1].end}"
+        current = f"select * from {relation} where seq < {manifest.end}"
         changed = self._engine.run(
             f"""select distinct seq from (
                     select seq, hash(*columns(*)) as digest from ({stored})
@@ -62,7 +66,7 @@ class Segments:
 
     def _merge(self, segments: Sequence[Segment]) -> Segment:
         records = pa.concat_tables(self._store.read_records(s.files["records"]) for s in segments)
-        keys = index.keys_of(self._engine, records.select(evidence.FIELD_COLUMNS))
+        keys = self._keys_of(records)
         files = {
             "records": self._store.write_records(records),
             "keys": index.write(self._store, keys),

@@ -1,0 +1,26 @@
+"""`specmeter backup`."""
+
+from pathlib import Path
+
+import click
+
+from specmeter.warehouse.home import Home
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+def command(folder: Path) -> None:
+    """Copy the home to FOLDER, also while it is served.
+
+    A second backup to the same folder copies only what is new. To restore, copy the folder to
+    any path and point $SPECMETER_HOME at it.
+
+    \b
+    specmeter backup /mnt/backups/specmeter
+    """
+    from specmeter.collector import loader
+    from specmeter.warehouse.backup import backup
+
+    home = Home.default()
+    loader.drain(home)
+    click.echo(f"Backed up to {folder} ({backup(home, folder) / 1e6:,.1f} MB copied).")
