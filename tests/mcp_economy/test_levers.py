@@ -124,7 +124,11 @@ def taking(name, required=(), **fields):
 
 
 def test_a_field_keeps_each_actions_own_type():
-    tools = [taking("a", id={"type": "integer"}), taking("b", id={"type": "string"}), taking("c")]
+    tools = [
+        taking("a", id={"type": "integer", "title": "Id"}),
+        taking("b", id={"type": "string"}),
+        taking("c"),
+    ]
     (group,) = Menu(tools, Levers(group=True)).listed
     assert group["inputSchema"]["properties"]["id"] == {
         "anyOf": [

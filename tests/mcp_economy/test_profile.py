@@ -170,6 +170,7 @@ def test_pages_cost_and_an_unstable_order(mcp, tmp_path):
         (["--call", "a={", "--", "true"], "not JSON"),
         (["--call", "nope", "--", *mcp_canned.COMMAND, "tools.json"], "no tool 'nope'. It has: a"),
         (["--protocol=2026-07-28", "--", *mcp_canned.COMMAND, "tools.json"], "speaks 2025-11-25"),
+        (["--", "echo", "a banner"], "Failed to parse"),
         (["--", "./absent"], "No such file"),
         (["--timeout=0.2", "--", "sh", "-c", "cat > /dev/null"], "no answer in 0.2 seconds"),
         (["ftp://127.0.0.1/mcp"], "starts with http"),

@@ -56,6 +56,15 @@ def test_every_page_is_listed_and_a_call_needs_no_list_first(mcp, tmp_path):
     assert replies[2]["tools"][0]["inputSchema"]["properties"]["action"]["enum"] == list("abcde")
 
 
+def test_a_rewritten_call_keeps_its_numbers_exact(mcp, tmp_path):
+    (tmp_path / "tools.json").write_text(json.dumps([tool("a"), tool("b")]))
+    call = request(1, "tools/call", name="actions", arguments={"action": "a", "n": "N"})
+    numbers = "[0.1234567890123456789012,1e999,123456789012345678901234567890]"
+    tapped = ["sh", "-c", 'tee got | "$@"', "sh", *mcp_canned.COMMAND, "tools.json"]
+    mcp("proxy", "--group", "--", *tapped, input=call.replace('"N"', numbers))
+    assert f'"name":"a","arguments":{{"n":{numbers}}}' in (tmp_path / "got").read_text()
+
+
 def test_stopping_the_proxy_stops_the_server(env):
     command = [SPECMETER, "mcp", "proxy", "--", "sh", "-c", "echo $$; exec sleep 60"]
     with subprocess.Popen(command, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
@@ -164,6 +173,12 @@ def test_a_call_lands_once_under_the_clients_spec(tmp_path, pytestconfig):
         ("SPEC-LEGACY-001", "2025-11-25", *measured),
         ("SPEC-AUTO-001", "2026-07-28", *measured),
     ]
+    lists = reader.query(
+        collector.home,
+        """select distinct tools_count from stored_labelled()
+        where mcp_method = 'tools/list' and service = 'specmeter-mcp-proxy'""",
+    )
+    assert [tuple(row) for row in lists.rows] == [(3,)]
 
 
 async def test_a_client_without_telemetry_gets_its_branchs_spec_and_the_sql_estimate(tmp_path):

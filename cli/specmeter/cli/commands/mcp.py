@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+import logging
 import math
 import re
 from collections.abc import Callable
@@ -22,6 +23,13 @@ if TYPE_CHECKING:
 _HEADER = re.compile(r"([\w-]+):\s*([ -~]*)", re.ASCII)
 
 
+class _WithoutTraceback(logging.Formatter):
+    """The SDK logs one for each stray line that a server prints."""
+
+    def format(self, record: logging.LogRecord) -> str:
+        return printable(record.getMessage())
+
+
 @click.group("mcp")
 def command() -> None:
     """Profile an MCP server's token cost, gate it in CI, or shrink it.
@@ -30,6 +38,9 @@ def command() -> None:
     Example:
       specmeter mcp profile -- python server.py
     """
+    handler = logging.StreamHandler()
+    handler.setFormatter(_WithoutTraceback())
+    logging.getLogger("mcp").addHandler(handler)
 
 
 def _with_server(function: Callable[..., None]) -> Callable[..., None]:
@@ -248,7 +259,7 @@ def lock(
         raise SystemExit(1)
     if not check:
         durable.write(path.resolve(), lock.text(new).encode())
-        click.echo(f"Locked {len(new['tools']):,} tools in {path}.")
+        click.echo(f"Wrote {path}.")
     elif old == new:
         click.echo(f"The tools match {path}.")
     else:

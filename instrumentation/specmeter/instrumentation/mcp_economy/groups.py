@@ -109,7 +109,8 @@ def _fields(inputs: dict[str, Json]) -> Json:
     users: dict[str, dict[str, list[str]]] = {}
     for action, schema in inputs.items():
         for name, field in (schema.get("properties") or {}).items():
-            users.setdefault(name, {}).setdefault(json.dumps(field), []).append(action)
+            spelling = json.dumps(_untitled(name, field))
+            users.setdefault(name, {}).setdefault(spelling, []).append(action)
     fields = {}
     for name, spellings in users.items():
         choices = [
@@ -118,6 +119,13 @@ def _fields(inputs: dict[str, Json]) -> Json:
         ]
         fields[name] = choices[0] if len(choices) == 1 else {"anyOf": choices}
     return fields
+
+
+def _untitled(name: str, field: Any) -> Any:
+    """Without a title that repeats the name, as generated ones do."""
+    if isinstance(field, dict) and field.get("title") == name.replace("_", " ").title():
+        return {key: value for key, value in field.items() if key != "title"}
+    return field
 
 
 def _for(field: Any, actions: list[str]) -> Any:

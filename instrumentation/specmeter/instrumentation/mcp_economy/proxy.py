@@ -5,6 +5,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import signal
 import sys
 import threading
@@ -15,16 +16,17 @@ from typing import Any
 from opentelemetry import propagate, trace
 
 from specmeter.instrumentation import checkout, labels, mcp_spans, names, spans
-from specmeter.instrumentation.mcp_economy import upstream
+from specmeter.instrumentation.mcp_economy import results, upstream
 from specmeter.instrumentation.mcp_economy.menu import Levers
 from specmeter.instrumentation.mcp_economy.schemas import Json
 from specmeter.instrumentation.mcp_economy.shrinker import Shrinker
 
 _SERVER_META = "io.modelcontextprotocol/serverInfo"
-# Claude Code sends no trace context. This id ties a call to the agent's own report of it.
-_CALL_ID_META = "claudecode/toolUseId"
 _INTERNAL_ERROR = -32603
 _LAST_ANSWERS_SECONDS = 30
+# Marks our own request ids, and numbers that travel as text since a float would alter them.
+_MARK = f"specmeter-{uuid.uuid4().hex}:"
+_MARKED_NUMBER = re.compile(rf'"{_MARK}([-+.0-9eE]+)"')
 _describe = functools.lru_cache(16)(checkout.describe)
 
 
@@ -128,7 +130,8 @@ class _Proxy:
                 continue
             if message.get("method") == "notifications/tools/list_changed":
                 self._shrinker.menu = None
-            _reply(line)
+            if not str(key).startswith(_MARK):
+                _reply(line)
 
     async def _answer(self, request: Json, params: Json, line: bytes) -> None:
         key, method = request["id"], request["method"]
@@ -144,7 +147,7 @@ class _Proxy:
                 # The server's own span then falls under ours, and the two count as one call.
                 sent = sent | {"_meta": dict(sent.get("_meta") or {})}
                 propagate.inject(sent["_meta"])
-            sent_id = f"specmeter-{uuid.uuid4().hex}" if is_own else key
+            sent_id = f"{_MARK}id-{uuid.uuid4().hex}" if is_own else key
             changed = {"id": sent_id, "method": sent_method, "params": sent}
             heard = await self._ask(sent_id, line if sent is params else _line(request | changed))
             if "error" in heard[0]:
@@ -191,11 +194,9 @@ class _Proxy:
             del self._answers[key]
 
     def _start(self, method: str, params: Json, key: int | str) -> trace.Span:
-        meta = _meta(params)
         facts = {
             names.MCP_METHOD: method,
-            names.MCP_PROTOCOL_VERSION: meta.get(upstream.VERSION_META),
-            names.TOOL_CALL_ID: meta.get(_CALL_ID_META),
+            names.MCP_PROTOCOL_VERSION: _meta(params).get(upstream.VERSION_META),
             "jsonrpc.request.id": str(key),
             **self._session,
             **_describe(self._folder, checkout.current_branch(self._folder)),
@@ -230,14 +231,22 @@ def _key(value: object) -> int | str | None:
 def _parse(line: bytes) -> Json:
     """What is not one JSON object is for the other side to judge."""
     try:
-        message = json.loads(line)
+        message = json.loads(line, parse_float=_number)
     except (ValueError, RecursionError):
         return {}
     return message if isinstance(message, dict) else {}
 
 
+def _number(digits: str) -> float | str:
+    try:
+        return results.exact_float(digits)
+    except (ValueError, ArithmeticError):
+        return _MARK + digits
+
+
 def _line(message: Json) -> bytes:
-    return json.dumps(message, separators=(",", ":")).encode() + b"\n"
+    text = json.dumps(message, separators=(",", ":"))
+    return _MARKED_NUMBER.sub(r"\1", text).encode() + b"\n"
 
 
 def _reply(line: bytes) -> None:

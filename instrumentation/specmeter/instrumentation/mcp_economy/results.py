@@ -12,11 +12,11 @@ from specmeter.instrumentation.mcp_economy.schemas import Json
 NOTICE = "_notice"
 
 
-def block_tokens(result: Json) -> list[int]:
-    """The estimate for each block. Structured content counts only where there is no text."""
+def block_tokens(result: Json, *, prefers_structured: bool = False) -> list[int]:
+    """The estimate for each block. A client shows its model the text or the structured content."""
     texts = [block.get("resource", block).get("text") or "" for block in result.get("content", ())]
-    if not any(texts) and result.get("structuredContent") is not None:
-        texts.insert(0, digests.as_text(result["structuredContent"]))
+    if result.get("structuredContent") is not None and (prefers_structured or not any(texts)):
+        texts = [digests.as_text(result["structuredContent"])]
     return [estimates.tokens(text) for text in texts]
 
 
@@ -105,7 +105,8 @@ def _are_alike(rows: list[Any]) -> bool:
     return are_objects and bool(set(rows[0]).intersection(*rows))
 
 
-def _exact(digits: str) -> float:
+def exact_float(digits: str) -> float:
+    """Raises `ValueError` where writing the float again would give another number."""
     number = float(digits)
     if repr(number) != digits and Decimal(repr(number)) != Decimal(digits):
         raise ValueError("a float cannot hold this number")
@@ -118,7 +119,7 @@ def _unique(pairs: list[tuple[str, Any]]) -> Json:
     return members
 
 
-_DECODER = json.JSONDecoder(parse_float=_exact, object_pairs_hook=_unique)
+_DECODER = json.JSONDecoder(parse_float=exact_float, object_pairs_hook=_unique)
 _UNREADABLE = object()
 
 

@@ -105,7 +105,7 @@ def relaxed(node: Any) -> Any:
     return result
 
 
-def accepts(schema: Json, value: object) -> bool:
+def accepts(schema: Json, value: Any) -> bool:
     """Whether `value` is valid. The empty registry keeps a reference from being fetched."""
     from jsonschema.validators import validator_for
     from referencing import Registry

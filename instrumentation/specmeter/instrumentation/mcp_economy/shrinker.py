@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from opentelemetry import trace
 
-from specmeter.instrumentation import digests, names, spans
+from specmeter.instrumentation import digests, estimates, names, spans
 from specmeter.instrumentation.mcp_economy import groups, levers, results, schemas
 from specmeter.instrumentation.mcp_economy.menu import REST, SELECT, Levers, Menu, Offer, whole_list
 from specmeter.instrumentation.mcp_economy.schemas import Json
@@ -16,43 +16,47 @@ Send = Callable[[str, Json], Awaitable[Json]]
 
 # Cut results wait in memory for their other rows to be asked for. The newest always stays.
 HELD_RESULTS = 256
-HELD_TOKENS = 5_000_000
+HELD_CHARACTERS = 32_000_000
+# Claude Code's id for a call, which ties our span to the agent's own report of it.
+_CALL_ID_META = "claudecode/toolUseId"
 _REST = re.compile(r"([0-9a-f]{16}):([0-9]{1,12})")
 
 
 class Shrunk(NamedTuple):
     result: Json
-    has_notice: bool = False
+    notice: str = ""
     has_more: bool = False
 
 
 class Shrinker:
-    """`remembers` the tool list between calls; not for a server whose list varies by caller."""
-
     def __init__(self, chosen: Levers) -> None:
         self.levers = chosen
         self.menu: Menu | None = None
         self._held: dict[tuple[str, str], tuple[Json, int]] = {}
 
     async def handle(self, method: str, params: Json, send: Send, *, remembers: bool) -> Json:
-        """The result of a request. It is the server's own object where nothing was changed."""
+        """The result of a request. It is the server's own object where nothing was changed.
+
+        `remembers` the tool list between calls, which is wrong where the list varies by caller.
+        """
         if method == "tools/list" and self.levers and params.get("cursor") is None:
             listing, menu = await self._list(params, send, remembers)
             return listing | {"tools": menu.listed}
         if method != "tools/call":
             return await send(method, params)
         name, arguments = params.get("name"), params.get("arguments") or {}
+        meta = _meta(params)
+        if isinstance(call_id := meta.get(_CALL_ID_META), str):
+            trace.get_current_span().set_attribute(names.TOOL_CALL_ID, call_id)
         if self.levers and isinstance(name, str) and isinstance(arguments, dict):
             known = self.menu if remembers else None
             if known is None or not (name in known.offers or name in known.groups):
-                meta = {
-                    k: v for k, v in (params.get("_meta") or {}).items() if k != "progressToken"
-                }
+                meta = {key: meta[key] for key in meta if key != "progressToken"}
                 _, known = await self._list({"_meta": meta}, send, remembers)
             if name in known.offers or name in known.groups:
                 return await self._call(known, params, send)
         result = await send(method, params)
-        return _measured(Shrunk(result), result)
+        return _measured(params, Shrunk(result), result)
 
     async def _list(self, params: Json, send: Send, remembers: bool) -> tuple[Json, Menu]:
         listing = await whole_list(lambda page: send("tools/list", params | page))
@@ -71,7 +75,7 @@ class Shrinker:
             wanted = _wanted(offer, _take(offer, arguments, SELECT))
             ticket, offset = self._place(offer, _take(offer, arguments, REST))
         except ValueError as error:
-            return _measured(Shrunk(results.refusal(str(error))), {})
+            return _measured(params, Shrunk(results.refusal(str(error))), {})
         if is_grouped or arguments != (params.get("arguments") or {}):
             params = params | {"name": name, "arguments": arguments}
         held = self._held.get((name, ticket))
@@ -84,7 +88,7 @@ class Shrinker:
         if is_grouped:
             trace.get_current_span().set_attribute(names.TOOL_NAME, name)
         # Later rows were counted with the first, so that fetching them takes the saving back.
-        return _measured(shrunk, {} if offset else original)
+        return _measured(params, shrunk, {} if offset else original)
 
     def _place(self, offer: Offer, rest: object) -> tuple[str, int]:
         if not rest:
@@ -99,9 +103,10 @@ class Shrinker:
         return found[1], int(found[2])
 
     def _hold(self, key: tuple[str, str], result: Json) -> None:
-        self._held[key] = result, sum(results.block_tokens(result))
+        self._held[key] = result, len(digests.as_text(result))
         while len(self._held) > 1 and (
-            len(self._held) > HELD_RESULTS or sum(n for _, n in self._held.values()) > HELD_TOKENS
+            len(self._held) > HELD_RESULTS
+            or sum(n for _, n in self._held.values()) > HELD_CHARACTERS
         ):
             del self._held[next(iter(self._held))]
 
@@ -144,7 +149,7 @@ def reshape(
     is_checked = is_changed and offer.output and found.structure
     if is_checked and not schemas.accepts(offer.output, smaller["structuredContent"]):
         return Shrunk(result)
-    return Shrunk(smaller, bool(notes), has_more)
+    return Shrunk(smaller, " ".join(notes), has_more)
 
 
 def _counts(path: schemas.Path, length: int, start: int, end: int) -> str:
@@ -172,13 +177,22 @@ def _wanted(offer: Offer, given: object) -> list[str]:
     return given
 
 
-def _measured(shrunk: Shrunk, original: Json) -> Json:
+def _meta(params: Json) -> Json:
+    meta = params.get("_meta")
+    return meta if isinstance(meta, dict) else {}
+
+
+def _measured(params: Json, shrunk: Shrunk, original: Json) -> Json:
     span = trace.get_current_span()
     if span.is_recording() and "content" in shrunk.result:
         with spans.quietly("estimating an MCP result"):
-            after = results.block_tokens(shrunk.result)
-            before = after if original is shrunk.result else results.block_tokens(original)
-            span.set_attribute(names.TOOL_RESULT_TOKENS, sum(after))
-            span.set_attribute(names.TOOL_ORIGINAL_TOKENS, sum(before))
-            span.set_attribute(names.TOOL_OVERHEAD_TOKENS, after[-1] if shrunk.has_notice else 0)
+            # Claude Code shows its model the structured content, where TOON saves nothing.
+            is_claude_code = _CALL_ID_META in _meta(params)
+            after, before = (
+                sum(results.block_tokens(each, prefers_structured=is_claude_code))
+                for each in (shrunk.result, original)
+            )
+            span.set_attribute(names.TOOL_RESULT_TOKENS, after)
+            span.set_attribute(names.TOOL_ORIGINAL_TOKENS, before)
+            span.set_attribute(names.TOOL_OVERHEAD_TOKENS, estimates.tokens(shrunk.notice))
     return shrunk.result
