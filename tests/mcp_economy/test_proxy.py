@@ -176,7 +176,7 @@ def test_a_call_lands_once_under_the_clients_spec(tmp_path, pytestconfig):
     lists = reader.query(
         collector.home,
         """select distinct tools_count from stored_labelled()
-        where mcp_method = 'tools/list' and service = 'specmeter-mcp-proxy'""",
+        where signal = 'span' and name = 'tools/list' and service = 'specmeter-mcp-proxy'""",
     )
     assert [tuple(row) for row in lists.rows] == [(3,)]
 
