@@ -11,10 +11,10 @@ import toon_format
 from mcp import Client, MCPError, StdioServerParameters
 
 from specmeter.warehouse import reader
-from tests.support import git, mcp_canned, mcp_shop
+from tests.support import claude_code, git, loopback, mcp_canned, mcp_shop
 from tests.support.mcp_canned import tool
-from tests.support.server import serve
-from tests.support.shell import SPECMETER
+from tests.support.server import environment, serve
+from tests.support.shell import SPECMETER, specmeter
 
 pytestmark = pytest.mark.anyio
 
@@ -201,3 +201,36 @@ async def test_a_client_without_telemetry_gets_its_branchs_spec_and_the_sql_esti
         ("SPEC-PAY-002", "export", None, None, 14, True),
         ("SPEC-PAY-002", "pay", "toolu_1", "tool_error", 1, True),
     ]
+    totals = reader.query(
+        collector.home,
+        """select sum(value) = (select sum(result_tokens) from tool_calls)
+        from metric_points where name like 'specmeter.tool.result.%tokens' group by name""",
+    )
+    assert [tuple(row) for row in totals.rows] == [(True,), (True,)]
+
+
+@claude_code.needs_claude
+def test_claude_codes_own_report_of_a_proxied_call_is_the_same_call(tmp_path):
+    shop = git.repository(tmp_path / "shop", "feature/SPEC-PAY-003")
+    script = {"JOB": [("mcp__shop__list_invoices", {"count": 500})]}
+    with serve(tmp_path) as collector:
+        specmeter(collector.env, "setup", "claude-code", "--endpoint", collector.http_url)
+        server = {
+            "command": str(SPECMETER),
+            "args": ["mcp", "proxy", "--limit=50", "--select", "--toon", "--", *mcp_shop.COMMAND],
+            "env": {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.http_url},
+        }
+        (shop / ".mcp.json").write_text(json.dumps({"mcpServers": {"shop": server}}))
+        path = tmp_path / "user" / ".claude" / "settings.json"
+        trust = {"enableAllProjectMcpServers": True, "permissions": {"allow": ["mcp__shop"]}}
+        path.write_text(json.dumps(json.loads(path.read_text()) | trust))
+        with loopback.serving(claude_code.messages_api(script, [])) as api:
+            claude_code.run("JOB", cwd=shop, environment=environment(tmp_path), api=api)
+        collector.wait_until_loaded()
+    (call,) = reader.query(collector.home, "select * from tool_calls").records()
+    assert (call["spec_id"], call["agent"], call["error_type"]) == ("SPEC-PAY-003", "main", None)
+    (transcript,) = (tmp_path / "user" / ".claude" / "projects").glob("*/*.jsonl")
+    (row,) = (line for line in transcript.read_text().splitlines() if '"tool_result"' in line)
+    shown = json.loads(row)["message"]["content"][0]["content"]
+    assert call["result_tokens"] == math.ceil(len(shown) / 3.5)
+    assert call["original_tokens"] > 5 * call["result_tokens"]

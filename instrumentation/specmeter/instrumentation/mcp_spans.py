@@ -29,7 +29,7 @@ async def mcp_client(client: "Client") -> AsyncIterator["Client"]:
     async def middleware(message: Any, call_next: Next) -> Any:
         if message.is_notification:
             return await call_next(message)
-        result = await _complete(
+        result = await complete(
             message.method,
             message.params,
             call_next(message.with_meta({_SESSION: session[names.MCP_SESSION_ID]})),
@@ -69,13 +69,13 @@ def mcp_server(server: AnyServer) -> AnyServer:
                 )
         # The SDK reads the caller's baggage but does not pass it on to the handler's own requests.
         with labels.attached(labels.bind(labels.current())):
-            return await _complete(ctx.method, ctx.params or {}, call_next(ctx), session)
+            return await complete(ctx.method, ctx.params or {}, call_next(ctx), session)
 
     server.middleware.append(middleware)
     return server
 
 
-async def _complete(
+async def complete(
     method: str, params: Mapping[str, Any], pending: Awaitable[Any], session: Mapping[str, Any]
 ) -> Any:
     span = trace.get_current_span()

@@ -2,7 +2,7 @@
 
 import collections
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, cast
 
 from opentelemetry import metrics
 from opentelemetry.sdk.metrics import AlwaysOffExemplarFilter, MeterProvider
@@ -17,10 +17,11 @@ from specmeter.instrumentation.labels import Tally
 INFERENCES = ("chat", "generate_content", "text_completion", "embeddings")
 
 _TOKENS = "gen_ai.client.token.usage"
+_RESULT_TOKENS = (names.TOOL_RESULT_TOKENS, names.TOOL_ORIGINAL_TOKENS)
 _SECONDS = ("s", [0.01 * 2**step for step in range(16)])
 _COUNTS = [0, *(2**step for step in range(10))]
 _HISTOGRAMS: dict[str, tuple[str, list[Any]]] = {
-    _TOKENS: ("{token}", [4**step for step in range(14)]),
+    **dict.fromkeys((_TOKENS, *_RESULT_TOKENS), ("{token}", [4**step for step in range(14)])),
     "gen_ai.client.operation.duration": _SECONDS,
     "gen_ai.client.operation.time_to_first_chunk": _SECONDS,
     "gen_ai.invoke_agent.duration": _SECONDS,
@@ -88,6 +89,8 @@ class Meters:
         if names.MCP_METHOD in facts:
             side = "server" if span.kind is SpanKind.SERVER else "client"
             self.measure(f"mcp.{side}.operation.duration", seconds, dimensions)
+            for name in facts.keys() & _RESULT_TOKENS:
+                self.measure(name, cast(int, facts[name]), dimensions)
         elif operation == "execute_tool":
             self.measure("gen_ai.execute_tool.duration", seconds, dimensions)
         elif operation == "create_agent":

@@ -36,7 +36,7 @@ def shrink(
         # Over HTTP, each caller may be shown other tools.
         remembers = is_fixed and ctx.request is None
         pending = shrinker.handle(ctx.method, params, send, remembers=remembers)
-        return await mcp_spans._complete(
+        return await mcp_spans.complete(
             ctx.method, params, pending, {names.MCP_SERVER: server.name}
         )
 

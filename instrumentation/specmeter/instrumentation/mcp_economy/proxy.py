@@ -160,7 +160,7 @@ class _Proxy:
         try:
             with labels.attached(trace.set_span_in_context(span, _caller(params))):
                 pending = self._shrinker.handle(method, params, send, remembers=True)
-                result = await mcp_spans._complete(method, params, pending, self._session)
+                result = await mcp_spans.complete(method, params, pending, self._session)
             outcome = {"result": result}
             failure = "tool_error" if isinstance(result, dict) and result.get("isError") else None
         except _RefusedError as error:

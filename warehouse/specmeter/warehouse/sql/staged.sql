@@ -191,7 +191,12 @@ select
         when kind = 'call' then response_id
         when kind = 'tool'
             then 'tool:' || tool_call_id
-            || case when product is null then coalesce(hex(trace_id), '') else '' end
+            || case
+                when product is not null then ''
+                -- Claude Code gives an MCP server the id of its call, but not its trace.
+                when mcp_method is not null and left(tool_call_id, 6) = 'toolu_' then ''
+                else coalesce(hex(trace_id), '')
+            end
     end as own_id,
     case when kind = 'call' then request_id end as request_id,
     -- What two reports of one call have in common when one of them has no id.
