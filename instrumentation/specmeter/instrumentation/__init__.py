@@ -5,6 +5,9 @@ import importlib
 TYPE_CHECKING = False  # Importing `typing` would cost each hook several milliseconds.
 if TYPE_CHECKING:
     from specmeter.instrumentation.calls import record as record
+    from specmeter.instrumentation.checks import destructive as destructive
+    from specmeter.instrumentation.checks import evaluation as evaluation
+    from specmeter.instrumentation.checks import guardrail as guardrail
     from specmeter.instrumentation.children import child_environment as child_environment
     from specmeter.instrumentation.mcp_spans import mcp_client as mcp_client
     from specmeter.instrumentation.mcp_spans import mcp_server as mcp_server
@@ -21,6 +24,9 @@ _MODULES = {
     "agent": "work",
     "child_environment": "children",
     "create_agent": "work",
+    "destructive": "checks",
+    "evaluation": "checks",
+    "guardrail": "checks",
     "mcp_client": "mcp_spans",
     "mcp_server": "mcp_spans",
     "record": "calls",

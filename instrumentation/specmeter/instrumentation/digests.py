@@ -2,9 +2,13 @@
 
 import hashlib
 import json
+import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from specmeter.instrumentation import names
+
+_MCP_TOOL = re.compile(r'"name":"mcp__([\w-]{1,64}?)__')
 
 
 def text_hash(text: str) -> str:
@@ -22,7 +26,13 @@ def as_text(content: object) -> str:
 def tools(definitions: Sequence[object]) -> dict[str, int | str]:
     """Count, size and hashes of a tool list. A new order changes only the ordered hash."""
     texts = [as_text(_unmarked(definition)) for definition in definitions]
+    servers: Counter[str] = Counter()
+    for text in texts:
+        if named := _MCP_TOOL.search(text):
+            servers[named[1]] += len(text)
+    loaded = ",".join(f"{server}={size}" for server, size in servers.most_common())
     return {
+        **({names.TOOLS_SERVERS: loaded} if loaded else {}),
         names.TOOLS_COUNT: len(texts),
         names.TOOLS_SIZE: sum(map(len, texts)),
         names.TOOLS_HASH: text_hash("\n".join(texts)),

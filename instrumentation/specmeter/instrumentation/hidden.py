@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from specmeter.instrumentation import digests, names
+from specmeter.instrumentation import digests, hazards, names
 
 Facts = dict[str, str | int]
 
@@ -83,6 +83,7 @@ def arguments(text: str) -> Facts:
     return {
         names.TOOL_ARGUMENTS_SIZE: len(text),
         names.TOOL_ARGUMENTS_HASH: digests.text_hash(text),
+        **hazards.of_arguments(text),
     }
 
 
@@ -101,5 +102,7 @@ READERS: dict[str, Callable[[str], Facts]] = {
     "gen_ai.tool.call.arguments": arguments,
     "ai.toolCall.args": arguments,
     "gen_ai.tool.call.result": result,
+    "tool_arguments": arguments,
+    "tool_response": result,
     "ai.toolCall.result": result,
 }

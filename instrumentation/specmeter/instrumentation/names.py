@@ -47,6 +47,8 @@ TOOLS_COUNT = "specmeter.tools.count"
 TOOLS_SIZE = "specmeter.tools.size"
 TOOLS_HASH = "specmeter.tools.hash"
 TOOLS_SORTED_HASH = "specmeter.tools.sorted_hash"
+# The MCP servers among the tools, with their definitions' size: `github=52000,tickets=900`.
+TOOLS_SERVERS = "specmeter.tools.servers"
 SYSTEM_SIZE = "specmeter.system.size"
 SYSTEM_HASH = "specmeter.system.hash"
 TOOL_ARGUMENTS_SIZE = "specmeter.tool.arguments.size"
@@ -60,10 +62,22 @@ TOOL_OVERHEAD_TOKENS = "specmeter.tool.result.overhead_tokens"
 # A tool call.
 TOOL_NAME = "gen_ai.tool.name"
 TOOL_CALL_ID = "gen_ai.tool.call.id"
+TOOL_HAZARD = "specmeter.tool.hazard"
 MCP_SERVER = "specmeter.mcp.server"
 MCP_METHOD = "mcp.method.name"
 MCP_PROTOCOL_VERSION = "mcp.protocol.version"
 MCP_SESSION_ID = "mcp.session.id"
+
+# Evaluations and guardrails.
+EVALUATION_EVENT = "gen_ai.evaluation.result"
+EVALUATION_NAME = "gen_ai.evaluation.name"
+EVALUATION_LABEL = "gen_ai.evaluation.score.label"
+EVALUATION_SCORE = "gen_ai.evaluation.score.value"
+GUARDRAIL_NAME = "specmeter.guardrail.name"
+GUARDRAIL_GATE = "specmeter.guardrail.gate"
+GUARDRAIL_DECISION = "specmeter.guardrail.decision"
+GUARDRAIL_DECIDER = "specmeter.guardrail.decider"
+GUARDRAIL_OWASP = "specmeter.guardrail.owasp"
 
 # Events from transcripts and hooks.
 CALL_EVENT = "specmeter.call"

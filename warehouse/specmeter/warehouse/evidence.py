@@ -20,6 +20,8 @@ TEXT_FIELDS = (
     *("inference_geo", "server_address", "tools_hash", "tools_sorted_hash", "system_hash"),
     *("tool", "tool_call_id", "arguments_hash", "token_type"),
     *("mcp_server", "mcp_method", "mcp_protocol_version", "mcp_session_id"),
+    *("loaded_servers", "hazard", "evaluation_name", "evaluation_label", "evaluation_score"),
+    *("guardrail", "gate", "decision", "decider", "owasp_class"),
 )
 COUNT_FIELDS = (
     *("input_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_long_tokens"),

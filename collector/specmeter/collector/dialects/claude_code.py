@@ -1,7 +1,7 @@
 """Claude Code's logs, spans and metrics."""
 
-from specmeter.collector.dialects.dialect import Dialect, moai_prompt
-from specmeter.instrumentation import hidden, names
+from specmeter.collector.dialects.dialect import Dialect, decider, decision, moai_prompt
+from specmeter.instrumentation import hazards, hidden, names
 from specmeter.instrumentation.hidden import Facts
 from specmeter.warehouse.evidence import Habits, Role, TokenType
 
@@ -16,7 +16,7 @@ def _tool_parameters(text: str) -> Facts:
         "mcp_server": ("mcp_server_name",),
         "tool": ("mcp_tool_name",),
     }
-    return hidden.pick(hidden.parse(text), paths)
+    return hidden.pick(hidden.parse(text), paths) | hazards.of_arguments(text)
 
 
 def _tool_name(name: str) -> Facts:
@@ -57,12 +57,16 @@ DIALECT = Dialect(
         "tool_call_id": ("tool_use_id", names.TOOL_CALL_ID),
         "arguments_size": ("tool_input_size_bytes",),
         "result_size": ("tool_result_size_bytes",),
+        "loaded_servers": ("server_name",),
         "token_type": ("type",),
     },
     readers={
         "anthropic.provider": lambda name: {"provider": _PLATFORMS.get(name, "anthropic")},
         "tool_parameters": _tool_parameters,
         "tool_name": _tool_name,
+        "tool_input": hidden.arguments,
+        "decision": decision,
+        "source": decider,
         "query_source": _query_source,
         "query_source_safe": _query_source,
         "prompt": moai_prompt,

@@ -1,6 +1,6 @@
 """Codex's logs, spans and metrics."""
 
-from specmeter.collector.dialects.dialect import Dialect, moai_prompt
+from specmeter.collector.dialects.dialect import Dialect, decider, decision, moai_prompt
 from specmeter.instrumentation import hidden, names
 from specmeter.instrumentation.hidden import Facts
 from specmeter.warehouse.evidence import Habits, Role, TokenType
@@ -44,6 +44,7 @@ DIALECT = Dialect(
         "tool": ("tool_name",),
         "tool_call_id": ("call_id",),
         "mcp_server": ("mcp_server",),
+        "loaded_servers": ("mcp_servers",),
         "token_type": ("token_type",),
     },
     readers={
@@ -53,6 +54,8 @@ DIALECT = Dialect(
         "arguments": _arguments,
         "output": _output,
         "tool_name": lambda name: {"purpose": "spawn"} if name == "spawn_agent" else {},
+        "decision": decision,
+        "source": decider,
         "prompt": moai_prompt,
     },
 )

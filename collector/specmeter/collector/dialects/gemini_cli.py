@@ -2,8 +2,8 @@
 
 import re
 
-from specmeter.collector.dialects.dialect import Dialect, moai_prompt
-from specmeter.instrumentation import names
+from specmeter.collector.dialects.dialect import Dialect, decision, moai_prompt
+from specmeter.instrumentation import hidden, names
 from specmeter.instrumentation.hidden import Facts
 from specmeter.warehouse.evidence import Habits, Role, TokenType
 
@@ -39,12 +39,15 @@ DIALECT = Dialect(
         "tool": ("function_name", names.TOOL_NAME),
         "result_size": ("content_length",),
         "mcp_server": ("mcp_server_name",),
+        "loaded_servers": ("mcp_servers",),
         "token_type": ("type", names.TOKEN_TYPE),
     },
     readers={
         "prompt_id": _prompt_id,
         "gen_ai.prompt.name": _prompt_id,
         "role": _role,
+        "function_args": hidden.arguments,
+        "decision": decision,
         "prompt": moai_prompt,
     },
 )

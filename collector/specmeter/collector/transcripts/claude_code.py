@@ -9,10 +9,11 @@ from typing import ClassVar, TypeVar
 
 import msgspec
 
+from specmeter.collector.dialects import dialect
 from specmeter.collector.transcripts import claude_rows as rows
 from specmeter.collector.transcripts import parser, wire
 from specmeter.collector.transcripts.parser import Text, nanoseconds
-from specmeter.instrumentation import names
+from specmeter.instrumentation import hazards, names
 
 T = TypeVar("T")
 
@@ -24,6 +25,7 @@ _SUBAGENT_TOOLS = ("Agent", "Task")
 _OPEN_MESSAGES = 4
 # From this release on, a subagent's own file is known to have final output counts.
 _FINAL_COUNTS_SINCE = [2, 1, 358]
+_OPEN_REQUESTS = 8
 _SIDE_CALLS = "model-calls"
 _SIDE_AGENT = re.compile(r"a(compact|side_question|prompt_suggestion)-")
 _PURPOSES = {"compact": "compaction"}
@@ -57,6 +59,10 @@ class ClaudeCode(parser.Parser):
     calls: dict[str, Call] = msgspec.field(default_factory=dict)
     sent: dict[str, rows.Sent] = msgspec.field(default_factory=dict)
     delegations: dict[str, str | None] = msgspec.field(default_factory=dict)
+    # Encoded attributes by the hash of a request's shape, and that hash by request.
+    prefixes: dict[str, bytes] = msgspec.field(default_factory=dict)
+    requests: dict[str, str] = msgspec.field(default_factory=dict)
+    risky: dict[str, dict[str, str | int]] = msgspec.field(default_factory=dict)
 
     def row(self, line: bytes, path: Path, out: wire.Records) -> None:
         try:
@@ -75,6 +81,12 @@ class ClaudeCode(parser.Parser):
             self._user(row, row.message, path, out)
         elif row.type == "attachment" and row.agent_id == _SIDE_CALLS:
             self._side_call(row, path, out)
+        elif row.type == "api-request-shape" and (prefix := _maybe(row.shape, rows.Prefix)):
+            self.prefixes[str(row.shape_hash)] = wire.encode(prefix.attributes())
+        elif row.type == "api-request":
+            self.requests[str(row.id)] = str(row.shape_hash)
+            if len(self.requests) > _OPEN_REQUESTS:
+                del self.requests[next(iter(self.requests))]
         elif row.type == "cost-state":
             self._totals(msgspec.json.decode(line, type=rows.CostState, strict=False), out)
 
@@ -130,8 +142,11 @@ class ClaudeCode(parser.Parser):
             self._message(row, message, usage, time, is_copy, out)
         for block in message.content if isinstance(message.content, list) else ():
             if block.type == "tool_use" and block.id and block.name:
-                attributes = parser.tool_names(block.name)
-                attributes[names.TOOL_ARGUMENTS_SIZE] = parser.json_size(block.input)
+                attributes = parser.tool_names(block.name) | parser.arguments(block.input)
+                if block.name == "Bash" and (
+                    hazard := hazards.of_arguments(str(block.input, "utf-8", "replace"))
+                ):
+                    self.risky[block.id] = hazard
                 attributes[names.IS_COPY] = is_copy or None
                 self.issue_tool(block.id, time, attributes, out)
                 if block.name in _SUBAGENT_TOOLS and not is_copy:
@@ -158,6 +173,7 @@ class ClaudeCode(parser.Parser):
             if row.requested_model and message.model:
                 self.served_models[_plain(row.requested_model)] = message.model
             common = self.common + self._how(row.effort, is_copy)
+            common += self.prefixes.get(self.requests.get(row.request_ref or "", ""), b"")
             call = Call(time, common, message.id, row.request_id, message.model, usage)
             self.calls[key] = call
             if len(self.calls) > _OPEN_MESSAGES:
@@ -203,12 +219,21 @@ class ClaudeCode(parser.Parser):
         results = [] if isinstance(content, str) else [b for b in content if b.tool_use_id]
         for block in results:
             call_id = block.tool_use_id or ""
-            self.finish_tool(call_id, time, _size(block.content), bool(block.is_error), out)
+            size, permission = _size(block.content), self._permission(row, call_id)
+            self.finish_tool(call_id, time, size, bool(block.is_error), out, permission)
             if call_id in self.delegations:
                 self._subagent_result(row, self.delegations.pop(call_id), time, out)
         # Copied prompts count too: a fork carries on with its parent's SPEC.
         if not (results or row.agent_id or row.is_meta or row.is_compact_summary):
             self.prompt(time, content, out)
+
+    def _permission(self, row: rows.Row, call_id: str) -> bytes:
+        """Who let a tool run. Where that is not written down, a hazard would look unapproved."""
+        hazard = self.risky.pop(call_id, {})
+        said = _maybe(row.permission_decision, rows.Permission)
+        if not said:
+            return b""
+        return wire.encode(hazard | dialect.decision(said.decision) | dialect.decider(said.source))
 
     def _subagent_result(
         self, row: rows.Row, asked: str | None, time: int, out: wire.Records

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import msgspec
 
-from specmeter.collector.transcripts.parser import Count, Shape, Text, Time
-from specmeter.instrumentation import names
+from specmeter.collector.transcripts.parser import Count, Shape, Text, Time, texts
+from specmeter.instrumentation import digests, names
 
 
 class CacheCreation(Shape):
@@ -152,6 +152,29 @@ class Row(Kind, rename="camel"):
     message: Message | None = None
     attachment: msgspec.Raw = msgspec.Raw()
     tool_use_result: msgspec.Raw = msgspec.Raw()
+    permission_decision: msgspec.Raw = msgspec.Raw()
+    # Of a request, and of the tools and system prompt that requests share.
+    id: object = None
+    shape_hash: object = None
+    shape: msgspec.Raw = msgspec.Raw()
+
+
+class Permission(Shape):
+    decision: str = ""
+    source: str = ""
+
+
+class Prefix(Shape):
+    """What a request sends before its messages."""
+
+    system: str | list[Text] | None = None
+    tools: list[dict[str, object]] = msgspec.field(default_factory=list)
+
+    def attributes(self) -> dict[str, int | str]:
+        # Neither a deferred tool nor the line that identifies the client is part of the prompt.
+        loaded = [tool for tool in self.tools if not tool.get("defer_loading")]
+        prose = [t for t in texts(self.system) if not t.startswith("x-anthropic-billing-header")]
+        return digests.tools(loaded) | digests.system(prose)
 
 
 class Effort(Shape):

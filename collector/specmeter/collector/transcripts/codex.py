@@ -8,7 +8,7 @@ import msgspec
 
 from specmeter.collector.transcripts import parser, wire
 from specmeter.collector.transcripts.parser import Count, Shape, Text, Time, nanoseconds
-from specmeter.instrumentation import names
+from specmeter.instrumentation import digests, names
 
 # A replay is written in one burst, and a model takes longer than this to answer.
 _BURST_GAP_NS = 10**9
@@ -54,6 +54,7 @@ class Meta(Shape):
     git: Git | None = None
     model_provider: str | None = None
     source: object = None
+    base_instructions: object = None
     agent_role: str | None = None
     parent_thread_id: str | None = None
     forked_from_id: str | None = None
@@ -119,6 +120,7 @@ class Codex(parser.Parser):
     own_ordinal: int | None = None
     # The previous row's time, while only a pause can tell where a replay ends.
     burst: int | None = None
+    instructions: dict[str, int | str] = msgspec.field(default_factory=dict)
     # When the model's answer began. Old releases write its counts only after its tools have run.
     began: int | None = None
     total: Usage | None = None
@@ -158,6 +160,8 @@ class Codex(parser.Parser):
                 self.name = self.name or kind
         is_first = self.conversation is None
         self.conversation, self.version = meta.id, meta.cli_version
+        if meta.base_instructions:
+            self.instructions = digests.system(meta.base_instructions)
         self.branch = meta.git.branch if meta.git else self.branch
         self.provider = _PROVIDERS.get(meta.model_provider or "", "openai")
         self.locate(meta.cwd, self.branch)
@@ -236,6 +240,7 @@ class Codex(parser.Parser):
                 names.CACHE_WRITE_TOKENS: usage.cache_write_input_tokens,
                 names.OUTPUT_TOKENS: usage.output_tokens,
                 names.REASONING_TOKENS: usage.reasoning_output_tokens,
+                **self.instructions,
             }
             common = self.common if record.response_id else self.identity(None, self.name)
             out.event(names.CALL_EVENT, self.began or time, common, attributes)
@@ -250,9 +255,9 @@ class Codex(parser.Parser):
             name = item.name or item.type.removesuffix("_call")
             if item.namespace and item.namespace.startswith("mcp__"):
                 name = f"{item.namespace.rstrip('_')}__{name}"
-            attributes = parser.tool_names(name)
             given = item.arguments or item.input
-            attributes[names.TOOL_ARGUMENTS_SIZE] = len(given) if isinstance(given, str) else None
+            attributes = parser.tool_names(name)
+            attributes |= parser.arguments(given if isinstance(given, str) else None)
             self.issue_tool(item.call_id, time, attributes, out)
         elif item.call_id and item.type in _TOOL_RESULTS:
             text = _text(item.output)

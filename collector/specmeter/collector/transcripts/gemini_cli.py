@@ -132,7 +132,7 @@ class GeminiCli(parser.Parser):
         attributes = {
             names.TOOL_NAME: call.name,
             names.MCP_SERVER: server[1] if server else None,
-            names.TOOL_ARGUMENTS_SIZE: parser.json_size(call.args),
+            **parser.arguments(call.args),
         }
         if call.status not in _ERRORS:
             self.issue_tool(call.id, time, attributes, out)

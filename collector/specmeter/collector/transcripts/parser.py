@@ -13,7 +13,7 @@ from typing import Annotated, ClassVar
 import msgspec
 
 from specmeter.collector.transcripts import wire
-from specmeter.instrumentation import checkout, names, spec_ids
+from specmeter.instrumentation import checkout, digests, names, spec_ids
 
 # Wide enough for any real count, narrow enough for sums to fit OTLP's integers. A negative count
 # passes, for the warehouse to set aside with its reason.
@@ -124,7 +124,13 @@ class Parser(msgspec.Struct, omit_defaults=True):
             self._report_unanswered(self.tools.pop(next(iter(self.tools))), out)
 
     def finish_tool(
-        self, call_id: str, time: int, size: int | None, has_failed: bool, out: wire.Records
+        self,
+        call_id: str,
+        time: int,
+        size: int | None,
+        has_failed: bool,
+        out: wire.Records,
+        permission: bytes = b"",
     ) -> None:
         if tool := self.tools.pop(call_id, None):
             attributes = {
@@ -132,7 +138,7 @@ class Parser(msgspec.Struct, omit_defaults=True):
                 names.ERROR_TYPE: TOOL_ERROR if has_failed else None,
                 names.DURATION_MS: (time - tool.time) // 10**6 if time >= tool.time else None,
             }
-            out.event(names.TOOL_EVENT, tool.time, tool.common, attributes)
+            out.event(names.TOOL_EVENT, tool.time, tool.common + permission, attributes)
 
     def _report_unanswered(self, tool: Tool, out: wire.Records) -> None:
         if not tool.is_reported:
@@ -155,6 +161,17 @@ def texts(content: str | Sequence[Text] | None) -> list[str]:
 def json_size(raw: msgspec.Raw) -> int | None:
     """The characters in a piece of JSON, as the agent wrote it."""
     return len(str(raw, "utf-8", "replace")) or None
+
+
+def arguments(given: msgspec.Raw | str | None) -> dict[str, str | int | bool | None]:
+    """The size and hash of a tool's arguments, as the agent wrote them."""
+    text = str(given, "utf-8", "replace") if isinstance(given, msgspec.Raw) else given
+    if not text:
+        return {}
+    return {
+        names.TOOL_ARGUMENTS_SIZE: len(text),
+        names.TOOL_ARGUMENTS_HASH: digests.text_hash(text),
+    }
 
 
 def tool_names(name: str) -> dict[str, str | int | bool | None]:

@@ -82,7 +82,8 @@ merged as (
         arg_min(tools_sorted_hash, place) as tools_sorted_hash,
         arg_min(tools_size, place) as tools_size,
         arg_min(system_hash, place) as system_hash,
-        arg_min(system_size, place) as system_size
+        arg_min(system_size, place) as system_size,
+        arg_min(loaded_servers, place) as loaded_servers
     from reports
     group by lead_seq
 ),
@@ -150,5 +151,6 @@ select
     tools_sorted_hash,
     tools_size,
     system_hash,
-    system_size
+    system_size,
+    loaded_servers
 from split

@@ -109,6 +109,7 @@ classified as (
                         then nullif(regexp_replace(name, '^(execute_tool|.*tools/call) ?', ''), '')
                 end
             )
+            when decision is not null then tool
         end as tool_name
     from checked
 )
@@ -268,6 +269,18 @@ select
     mcp_method,
     mcp_protocol_version,
     mcp_session_id,
+    loaded_servers,
+    hazard,
+
+    evaluation_name,
+    evaluation_label,
+    evaluation_score,
+    case when evaluation_name is not null then response_id end as judged_id,
+    guardrail,
+    gate,
+    decision,
+    decider,
+    owasp_class,
 
     stream_id,
     token_type,

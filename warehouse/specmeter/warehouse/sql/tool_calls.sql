@@ -22,6 +22,7 @@ select
     arg_min(staged.result_tokens, ranked.place) as result_tokens,
     max(staged.original_tokens) as original_tokens,
     arg_min(staged.overhead_tokens, ranked.place) as overhead_tokens,
+    min(staged.hazard) as hazard,
     arg_min(staged.mcp_server, ranked.place) as mcp_server,
     case
         when count(coalesce(staged.mcp_method, staged.mcp_server)) > 0 then 'tools/call'

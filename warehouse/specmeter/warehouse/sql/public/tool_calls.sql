@@ -18,6 +18,7 @@ select
     coalesce(result_tokens, cast(ceil(result_size / 3.5) as bigint)) as result_tokens,
     original_tokens,
     overhead_tokens,
+    hazard,
     mcp_server,
     mcp_method,
     mcp_protocol_version,

@@ -1,0 +1,15 @@
+select
+    cause,
+    started_at,
+    ended_at,
+    conversation_id,
+    spec_id,
+    agent,
+    model,
+    team,
+    subject,
+    turns,
+    cost_usd,
+    wasted_usd,
+    call_ids
+from stored_loops()
