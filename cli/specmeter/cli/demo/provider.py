@@ -11,9 +11,9 @@ from specmeter.cli.demo.cache import Block, PromptCache
 from specmeter.cli.demo.models import MODELS
 
 CHARACTERS_PER_TOKEN = 4
-_SECONDS_TO_FIRST_TOKEN = 1.5
+SECONDS_TO_FIRST_TOKEN = 1.5
 _TOKENS_PER_SECOND = 60
-_LONG_LIFETIME = 3600
+LONG_LIFETIME = 3600
 
 
 class Reply(NamedTuple):
@@ -39,7 +39,12 @@ class Entry:
     cache_write_long_tokens: int
     output_tokens: int
     reasoning_tokens: int
+    is_batch: bool
     memo: Mapping[str, str | None]
+
+    @property
+    def input_tokens(self) -> int:
+        return self.uncached_input_tokens + self.cache_read_tokens + self.cache_write_tokens
 
     @property
     def cost_usd(self) -> Decimal | None:
@@ -52,7 +57,7 @@ class Entry:
             + (self.cache_write_tokens - self.cache_write_long_tokens) * rates.cache_write
             + self.cache_write_long_tokens * rates.cache_write_long
             + self.output_tokens * rates.output
-        ).scaleb(-6)
+        ).scaleb(-6) / (2 if self.is_batch else 1)
 
 
 class Provider:
@@ -73,7 +78,7 @@ class Provider:
         entry = self._bill(
             request,
             [request.get("system"), request.get("output_config"), *request["messages"]],
-            _LONG_LIFETIME if control and control.get("ttl") == "1h" else lifetime,
+            LONG_LIFETIME if control and control.get("ttl") == "1h" else lifetime,
             reply,
             memo,
         )
@@ -96,7 +101,7 @@ class Provider:
                 },
                 "output_tokens": entry.output_tokens,
                 "output_tokens_details": {"thinking_tokens": entry.reasoning_tokens},
-                "service_tier": "standard",
+                "service_tier": "batch" if entry.is_batch else "standard",
             },
         }
 
@@ -139,7 +144,7 @@ class Provider:
             read, written = self._cache.use(
                 blocks,
                 now=now,
-                ready_at=now + _SECONDS_TO_FIRST_TOKEN,
+                ready_at=now + SECONDS_TO_FIRST_TOKEN,
                 lifetime=lifetime,
                 least=model.shortest_prefix,
             )
@@ -147,15 +152,16 @@ class Provider:
         entry = Entry(
             response_id=f"sim_{self._account}_{len(self.ledger):06}",
             at=now,
-            seconds=_SECONDS_TO_FIRST_TOKEN + reply.output_tokens / _TOKENS_PER_SECOND,
+            seconds=SECONDS_TO_FIRST_TOKEN + reply.output_tokens / _TOKENS_PER_SECOND,
             provider=model.provider,
             model=name,
             uncached_input_tokens=sum(block.tokens for block in blocks) - read - written,
             cache_read_tokens=read,
             cache_write_tokens=written,
-            cache_write_long_tokens=written if lifetime == _LONG_LIFETIME else 0,
+            cache_write_long_tokens=written if lifetime == LONG_LIFETIME else 0,
             output_tokens=reply.output_tokens,
             reasoning_tokens=reply.reasoning_tokens,
+            is_batch=request.get("service_tier") == "batch",
             memo=memo,
         )
         self.ledger.append(entry)

@@ -10,10 +10,12 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 
 from specmeter.cli.demo.clock import SimulatedLoop
+from specmeter.cli.demo.context import FAULTS, Context, message, text
 from specmeter.cli.demo.models import MODELS
-from specmeter.cli.demo.plan import Role, Session, Task
-from specmeter.cli.demo.provider import CHARACTERS_PER_TOKEN, Entry, Provider, Reply
+from specmeter.cli.demo.plan import Session, Task
+from specmeter.cli.demo.provider import SECONDS_TO_FIRST_TOKEN, Entry, Provider, Reply
 from specmeter.instrumentation import agent, names, record, setup, spec, tool
+from specmeter.instrumentation.budgets.context import REBUILT_TOKENS
 from specmeter.warehouse.errors import SpecmeterError
 
 # The usual tokens in a tool's result, and the seconds that it takes.
@@ -69,61 +71,64 @@ class _Work:
         with spec(session.spec_id, phase=session.phase):
             await self._task(session.task, self._seed)
 
-    async def _task(self, task: Task, seed: str) -> None:
+    async def _task(self, task: Task, seed: str, cause: str = "first_call") -> None:
         # Each run draws from its own generator, so that changing one leaves the others as they are.
         rng = random.Random(seed)
-        history = [_message("user", rng.randint(300, 1500), rng)]
+        context = Context(task.role, [message("user", rng.randint(300, 1500), rng)], cause)
+        clears_at = task.clears_at
         with agent(task.role.agent):
             for turn in range(1, task.turns + 1):
-                history.append(await self._think(task.role, history, rng))
+                sent = await self._think(context, seed, rng)
                 if turn == task.turns:
                     break
                 if task.helpers and turn == task.turns // 2:
-                    await _all(self._task(t, f"{seed} {n}") for n, t in enumerate(task.helpers))
-                    history.append(_message("user", 600 * len(task.helpers), rng))
+                    await _all(self._helper(task, n, seed) for n in range(len(task.helpers)))
+                    context.history.append(message("user", 600 * len(task.helpers), rng))
                 elif rng.random() < task.asks:
-                    await asyncio.sleep(rng.uniform(60, 900))
-                    history.append(_message("user", rng.randint(20, 200), rng))
+                    pause = rng.uniform(60, 900)
+                    await asyncio.sleep(0 if task.asks_early else pause)
+                    context.history.append(message("user", rng.randint(20, 200), rng))
                 else:
-                    history.append(await _use(rng.choice(task.role.tools), rng))
-                size = sum(len(message["content"]) for message in history)
-                if size > _LARGEST_CONTEXT * CHARACTERS_PER_TOKEN:
-                    history = [_message("user", 4000, rng)]
+                    context.history.append(await _use(rng.choice(task.role.tools), rng))
+                if task.fault:
+                    FAULTS[task.fault](context, turn, turn == task.turns * 2 // 3)
+                if sent > _LARGEST_CONTEXT:
+                    context.restart([message("user", 4000, rng)])
+                elif clears_at and sent >= clears_at:
+                    notes = text(seed, REBUILT_TOKENS - context.fixed_tokens)
+                    context.restart([{"role": "user", "content": notes}, *context.history[-2:]])
+                    clears_at = None
 
-    async def _think(
-        self, role: Role, history: list[dict[str, str]], rng: random.Random
-    ) -> dict[str, str]:
-        """One model call, and the message that it adds to the history."""
+    async def _helper(self, task: Task, place: int, seed: str) -> None:
+        if place and task.staggers:
+            await asyncio.sleep(SECONDS_TO_FIRST_TOKEN + 0.1)
+        cause = "parallel_cold_start" if place and not task.staggers else "first_call"
+        await self._task(task.helpers[place], f"{seed} {place}", cause)
+
+    async def _think(self, context: Context, thread: str, rng: random.Random) -> int:
+        """One model call, which adds its answer to the history. Gives the tokens sent."""
+        role = context.role
         said = rng.randint(80, 900)
         thought = rng.randint(0, 1500) if role.effort in ("medium", "high") else 0
         serving = MODELS[role.model].provider
         # GLM is reached through an Anthropic-shaped API, and its client knows no better.
         is_openai_shaped = serving not in ("anthropic", "zai")
         api = self._provider.responses if is_openai_shaped else self._provider.messages
+        memo = {"spec_id": self._session.spec_id, "agent": role.agent, "thread": thread}
+        memo["cause"] = context.send(self._loop.now())
+        billed = []
 
         async def create(**request: Any) -> dict[str, Any]:
-            reply = Reply([], said + thought, thought)
-            response = api(request, reply, spec_id=self._session.spec_id, agent=role.agent)
-            await asyncio.sleep(self._provider.ledger[-1].seconds)
+            response = api(request, Reply([], said + thought, thought), **memo)
+            billed.append(self._provider.ledger[-1])
+            await asyncio.sleep(billed[0].seconds)
             return response
 
         await record(create, provider=serving if is_openai_shaped else None)(
-            **_request(role, history, is_openai_shaped)
+            **context.request(is_openai_shaped)
         )
-        return _message("assistant", said, rng)
-
-
-def _request(role: Role, history: list[dict[str, str]], is_openai_shaped: bool) -> dict[str, Any]:
-    tools = [{"name": name, "description": _text(name, 250)} for name in role.tools]
-    system = _text(role.agent, role.system_tokens)
-    effort = {"effort": role.effort} if role.effort else None
-    if is_openai_shaped:
-        prompt = {"instructions": system, "input": history, "reasoning": effort}
-    else:
-        control = {"type": "ephemeral", "ttl": "1h" if role.long_cache else "5m"}
-        prompt = {"system": system, "messages": history, "output_config": effort}
-        prompt["cache_control"] = control
-    return {"model": role.model, "tools": tools, **prompt}
+        context.history.append(message("assistant", said, rng))
+        return billed[0].input_tokens
 
 
 async def _use(name: str, rng: random.Random) -> dict[str, str]:
@@ -133,16 +138,8 @@ async def _use(name: str, rng: random.Random) -> dict[str, str]:
             await asyncio.sleep(seconds * rng.uniform(0.5, 2))
             if rng.random() < _FAILING_TOOLS:
                 raise TimeoutError
-            result = _message("user", round(tokens * rng.lognormvariate(0, 0.6)), rng)
+            result = message("user", round(tokens * rng.lognormvariate(0, 0.6)), rng)
             call.result(result["content"])
             return result
     except TimeoutError:
-        return _message("user", 30, rng)
-
-
-def _message(role: str, tokens: int, rng: random.Random) -> dict[str, str]:
-    return {"role": role, "content": _text(f"{rng.getrandbits(64):x}", tokens)}
-
-
-def _text(mark: str, tokens: int) -> str:
-    return mark.ljust(tokens * CHARACTERS_PER_TOKEN, ".")
+        return message("user", 30, rng)

@@ -1,0 +1,132 @@
+"""`specmeter advise`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from specmeter.cli import output
+from specmeter.cli.commands.cache import for_people
+from specmeter.cli.filters import filter_options
+from specmeter.warehouse.errors import SpecmeterError
+from specmeter.warehouse.rows import Rows, usd
+
+if TYPE_CHECKING:
+    from specmeter.warehouse.home import Home
+    from specmeter.warehouse.reports import Filters
+
+_WHAT_IFS = "cache, batch, model=NAME, profile=NAME, preset=NAME, leader or leader=MODEL"
+_REPLAYED = ["scenario", "agent", "occurrences", "saving_usd"]
+_REPRICED = ["agent", "model", "new_model", "calls", "cost_usd", "new_cost_usd", "saving_usd"]
+_SHOWN_CALLS = 3
+
+
+@click.command("advise")
+@click.option(
+    "--top",
+    type=click.IntRange(1, 10**9),
+    metavar="N",
+    help="How many findings.  [default: 10; all in JSON and CSV]",
+)
+@click.option("--what-if", metavar="CHANGE", help=f"Price a change instead: {_WHAT_IFS}.")
+@filter_options
+@output.format_option
+def command(top: int | None, what_if: str | None, filters: "Filters", output_format: str) -> None:
+    """Rank where money was lost and what to do, or price a change.
+
+    \b
+    Examples:
+      specmeter advise --spec 'SPEC-PAY-*'
+      specmeter advise --what-if cache
+      specmeter advise --what-if model=claude-haiku-4-5 --agent documenter
+    """
+    from specmeter.cli.state import current_home
+    from specmeter.warehouse import findings, reader
+
+    home = current_home()
+    if what_if is not None:
+        _what_if(home, what_if, filters, output_format)
+        return
+    if output_format != "table":
+        output.show(reader.query(home, findings.ranked(filters, top)), output_format)
+        return
+    found = reader.query(home, findings.ranked(filters, top or 10, totals=True)).records()
+    if not found:
+        click.echo(f"No findings{' within these filters' if filters.narrows else ''}.")
+        return
+    for finding in found:
+        click.echo("\n".join([*map(output.printable, _paragraph(finding)), ""]))
+    count, total = found[0]["findings"], found[0]["total_usd"]
+    saving = f", worth ${usd(total)} together" if total else ""
+    more = f" Use --top {count} for all." if count > len(found) else ""
+    click.echo(f"{count:,} finding{'s' * (count != 1)}{saving}.{more}")
+
+
+def _paragraph(finding: dict[str, Any]) -> list[str]:
+    saving, alone = finding["saving_usd"], finding["saving_alone_usd"]
+    worth = "no price" if saving is None else f"${usd(saving)}"
+    notes = ["estimated"] if finding["is_estimate"] and saving is not None else []
+    if saving != alone:
+        notes.append(f"${usd(alone)} alone")
+    if finding["plan_list_usd"]:
+        notes.append(f"${usd(finding['plan_list_usd'])} at list price under a flat plan")
+    if notes:
+        worth += f" ({'; '.join(notes)})"
+    about = [finding["spec_id"] or "(unattributed)", finding["agent"], finding["subject"]]
+    calls = finding["call_ids"]
+    return [
+        f"{finding['rank']}. {worth}  {finding['cause']}  {', '.join(filter(None, about))}",
+        f"   {finding['evidence']}",
+        f"   Do: {finding['action']}",
+        *([f"   Calls: {', '.join(calls[:_SHOWN_CALLS])}"] if calls else []),
+    ]
+
+
+def _what_if(home: "Home", change: str, filters: "Filters", output_format: str) -> None:
+    from specmeter.warehouse import cache, reader
+
+    kind, _, name = (part.strip() for part in change.partition("="))
+    kind = kind.lower()
+    if (kind, name) == ("cache", ""):
+        rows, shown = reader.query(home, cache.what_ifs(["agent"], filters)), _REPLAYED
+    else:
+        rows, shown = _repriced(home, kind, name, filters), _REPRICED
+    if output_format != "table":
+        output.show(rows, output_format)
+    elif not rows.rows:
+        click.echo("There are no calls that this would change.")
+    elif kind == "cache":
+        output.show(for_people(rows, shown), "table")
+        click.echo("\nScenarios overlap: do not add them up.")
+    else:
+        *parts, total = rows.records()
+        lines = [list(row.values()) for row in (*parts, total | {"agent": "total"})]
+        has_plan = total["list_saving_usd"] != total["saving_usd"]
+        shown = [*shown, *(["list_saving_usd"] if has_plan else [])]
+        output.show(for_people(Rows(rows.columns, lines), shown), "table")
+        click.echo("\nThese are the same tokens at other rates.")
+        if kind == "leader" and (saving := total["saving_usd"]):
+            amount = f"${usd(abs(saving))}, {abs(total['actual_saving_ratio'] or 0):.0%}"
+            click.echo(f"The workers {'saved' if saving < 0 else 'lost'} {amount} of the whole.")
+
+
+def _repriced(home: "Home", kind: str, name: str, filters: "Filters") -> Rows:
+    from specmeter.instrumentation import routing
+    from specmeter.warehouse import alternatives
+
+    try:
+        match kind, bool(name):
+            case "batch", False:
+                return alternatives.batch(home, filters)
+            case "model", True:
+                model = routing.load().aliases.get(name.lower(), name)
+                return alternatives.other_model(home, filters, model)
+            case "profile", True:
+                return alternatives.routed(home, filters, routing.load(profile=name))
+            case "preset", True:
+                return alternatives.routed(home, filters, routing.load(preset=name))
+            case "leader", _:
+                leader = routing.load().aliases.get(name.lower(), name)
+                return alternatives.without_workers(home, filters, leader)
+    except routing.RoutingError as error:
+        raise SpecmeterError(output.printable(str(error))) from error
+    raise click.BadParameter(f"Choose {_WHAT_IFS}.", param_hint="--what-if")
