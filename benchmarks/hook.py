@@ -1,6 +1,7 @@
 """How long an agent waits for `specmeter hook`, as a multiple of a bare Python start.
 
-Run with `python -m benchmarks.hook`.
+Run with `python -m benchmarks.hook`. The home has 5,000 SPECs, and both it and the repository
+have budgets.
 """
 
 import json
@@ -11,36 +12,43 @@ import tempfile
 import time
 from pathlib import Path
 
+from specmeter.warehouse.home import Home
 from tests.support import loopback
+from tests.support.budgets import PRICE, call, event
 from tests.support.git import repository
 from tests.support.server import environment
 from tests.support.shell import SPECMETER
+from tests.support.warehouse import opened
 
 ROUNDS = 30
-TOOL = {"tool_name": "Bash", "tool_input": {"command": "pytest"}}
+SPECS = 5_000
+EVENTS = ("PreToolUse.Bash", "PostToolUse.Bash", "UserPromptSubmit", "statusLine.after-call")
+HOME = PRICE + '[[budget]]\nper = "month"\nusd = 100000\n[diet]\nhook = true\n'
+REPOSITORY = "[specs]\npatterns = ['PAY-\\d+']\n[[budget]]\nspec = 'PAY-*'\nusd = 10\n"
 
 
 def main() -> None:
     with tempfile.TemporaryDirectory() as name, loopback.recording() as collector:
         shop, variables = repository(Path(name, "shop"), "fix/PAY-1"), environment(Path(name))
-        (shop / "specmeter.toml").write_text("[specs]\npatterns = ['PAY-\\d+']\n")
+        (shop / "specmeter.toml").write_text(REPOSITORY)
+        with opened(Home(Path(name, "home"))) as warehouse:
+            warehouse.configure(HOME)
+            warehouse.load(*(call(1_000, spec=f"PAY-{number}") for number in range(SPECS)))
 
-        def seconds(command: list[str], event: str) -> float:
-            fields = {"hook_event_name": event, "session_id": "s", "cwd": str(shop)}
-            stdin = json.dumps(fields | (TOOL if event == "PostToolUse" else {}))
+        def seconds(command: list[str], stdin: bytes) -> float:
             start = time.perf_counter()
-            subprocess.run(command, input=stdin.encode(), env=variables, capture_output=True)
+            subprocess.run(command, input=stdin, env=variables, capture_output=True, check=True)
             return time.perf_counter() - start
 
-        bare, hook = [sys.executable, "-c", ""], [SPECMETER, "hook", "--endpoint", collector.url]
-        for event in ("PostToolUse", "UserPromptSubmit"):
-            ratios = []
+        for kind in EVENTS:
+            verb = "statusline" if kind.startswith("statusLine") else "hook"
+            stdin, ratios = json.dumps(event(kind, shop)).encode(), []
             for _ in range(ROUNDS):
-                baseline = seconds(bare, event)
-                ratios.append(seconds(hook, event) / baseline)
-                if event == "UserPromptSubmit":
-                    collector.requests.get(timeout=10)
-            print(f"{event}: {statistics.median(ratios):.1f} times a bare Python start")
+                baseline = seconds([sys.executable, "-c", ""], stdin)
+                own = seconds([SPECMETER, verb, "--endpoint", collector.url], stdin)
+                ratios.append(own / baseline)
+                time.sleep(0.1)  # Its detached process would slow the next baseline.
+            print(f"{kind}: {statistics.median(ratios):.1f} times a bare Python start")
 
 
 if __name__ == "__main__":

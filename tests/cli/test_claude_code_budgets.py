@@ -15,8 +15,6 @@ from tests.support.shell import specmeter
 
 pytestmark = claude_code.needs_claude
 
-# The scripted API's call number n uses 1,380 n tokens.
-FIRST_CALL = 1_380
 TOUCH = ("Bash", {"command": "touch ran"})
 
 
@@ -44,13 +42,17 @@ def converse(shop, variables, script, before_call=lambda number: None):
             super().do_POST()
 
     with loopback.serving(Api) as api:
-        return claude_code.run("JOB-main", cwd=shop, environment=variables, api=api), len(served)
+        through = ["sh", "-c", '"$@" 2>../stderr', "sh"]
+        result = claude_code.run(
+            "JOB-main", cwd=shop, environment=variables, api=api, through=through
+        )
+    return result, len(served)
 
 
 @pytest.mark.parametrize("is_served", [True, False])
 def test_it_stops_at_90_percent_on_its_own_spend(tmp_path, shop, is_served):
     progress, home = spec_folder(shop), Home(tmp_path / "home")
-    limit(shop, 1_500)
+    limit(shop, 1_500)  # The scripted API's first call uses 1,380 tokens.
     # The first tool ends while nothing is loaded; the second call takes until the first is.
     script = {"JOB-main": [("Bash", {"command": "true"}), TOUCH]}
 
@@ -70,6 +72,7 @@ def test_it_stops_at_90_percent_on_its_own_spend(tmp_path, shop, is_served):
     assert (result["terminal_reason"], calls <= 2) == ("hook_stopped", True)
     assert not (shop / "ran").exists()
     assert "(90% threshold)" in progress.read_text()
+    assert f"Run: /moai run {SPEC}" in (tmp_path / "stderr").read_text()
     assert f"source_session_id: {result['session_id']}" in progress.read_text()
 
 

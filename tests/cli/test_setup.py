@@ -115,6 +115,7 @@ def test_claude_code_keeps_its_settings_but_not_another_backends_key(user):
         "PostToolUse": 1,
         "PostToolUseFailure": 1,
         "Stop": 1,
+        "SessionEnd": 1,
         "SubagentStart": 1,
         "SubagentStop": 1,
     }

@@ -97,7 +97,8 @@ def test_a_warning_then_a_stop_then_the_last_tenth(warehouse, shop, fire):
 
 def test_events_on_which_output_costs_a_call_get_none(warehouse, fire):
     warehouse.load(call(10_000))
-    assert [fire(name) for name in ("Stop", "SubagentStop", "SubagentStart")] == [{}, {}, {}]
+    assert stops(fire())
+    assert not any(map(fire, ("Stop", "SubagentStop", "SubagentStart", "SessionEnd")))
 
 
 def test_no_budget_applies_unless_it_is_set(warehouse, shop, fire):

@@ -38,6 +38,12 @@ def test_a_budget_warns_and_then_raises_with_the_resume_message(tmp_path, wareho
     assert stop.resume_message in progress.read_text()
 
 
+def test_a_budget_that_cannot_see_the_programs_spend_is_pointed_out(tmp_path, guard, caplog):
+    (tmp_path / "shop/specmeter.toml").write_text("[[budget]]\nusd = 1\n")
+    guard().check()
+    assert "attributes={'vcs.repository.name': 'shop'}" in caplog.text
+
+
 def test_iterations_are_capped(guard):
     capped = guard(SPEC, max_iterations=2)
     capped.check()

@@ -1,23 +1,25 @@
 """The entry point."""
 
+import gc
+import os
 import sys
+
+# An agent waits for these, so they do not wait for click to be imported.
+_AT_ONCE = {
+    "hook": "specmeter.instrumentation.hook",
+    "statusline": "specmeter.instrumentation.budgets.statusline",
+}
 
 
 def main() -> None:
     """Run the command that the arguments name."""
-    arguments = sys.argv[1:]
-    # An agent waits for its hook, so the hook does not wait for click to be imported.
-    name = None if {"-h", "--help"}.intersection(arguments) else arguments[:1]
-    if name == ["hook"]:
-        from specmeter.instrumentation import hook
-
-        hook.main(arguments[1:])
-        return
-    if name == ["statusline"]:
-        from specmeter.instrumentation.budgets import statusline
-
-        statusline.main(arguments[1:])
-        return
+    name, *arguments = sys.argv[1:] or [""]
+    if name in _AT_ONCE and not {"-h", "--help"}.intersection(arguments):
+        # Collecting garbage and taking the interpreter down would take a good part of their time.
+        gc.disable()
+        __import__(_AT_ONCE[name], fromlist=["main"]).main(arguments)
+        sys.stderr.flush()
+        os._exit(0)
 
     from specmeter.cli.group import specmeter
 

@@ -29,6 +29,7 @@ EVENTS = {
         "SubagentStart",
         "SubagentStop",
         "Stop",
+        "SessionEnd",
     ),
     "codex": ("SessionStart", "UserPromptSubmit"),
     "gemini-cli": ("SessionStart", "BeforeAgent", "AfterTool"),
@@ -103,6 +104,7 @@ def _handle(event: Mapping[str, Any], given: Mapping[str, str]) -> None:
     session, found = event["session_id"], records(event)
     news = list(found) if _may_be_news(event) else []
     later: list[Callable[[], object]] = []
+    current = None
     if agent == "claude-code":
         current = attempt("no budget applied", lambda: conversation(event, found, given))
         output = (current and attempt("no budget applied", current.respond)) or {}
@@ -117,6 +119,9 @@ def _handle(event: Mapping[str, Any], given: Mapping[str, str]) -> None:
         _post_detached(given["--endpoint"], body, _headers(given["--headers"]), *later)
     else:
         posting.detach(*later)
+    if current and (stop := current.unseen_stop()):
+        # Claude Code prints what a hook that fails at this point says. There is nothing to block.
+        sys.exit(stop)
 
 
 def _post_detached(
@@ -146,7 +151,7 @@ def _command(prompt: str) -> tuple[str, str] | None:
 
 def _may_be_news(event: Mapping[str, Any]) -> bool:
     """Of tool calls, only those that can change the branch: one turn can run for hours after."""
-    if event["hook_event_name"] in ("PreToolUse", "Stop"):
+    if event["hook_event_name"] in ("PreToolUse", "Stop", "SessionEnd"):
         return False
     if "tool_name" not in event or event["tool_name"].endswith("Worktree"):
         return True

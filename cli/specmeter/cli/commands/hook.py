@@ -32,7 +32,7 @@ home_option = click.option(
 def command(**options: str) -> None:
     """Apply budgets and report the branch, from an agent's event on stdin.
 
-    `specmeter setup` installs it. It sends no prompt or command, and always exits 0.
+    `specmeter setup` installs it. It sends no prompt or command, and its own failure stops nothing.
 
     \b
     Example:

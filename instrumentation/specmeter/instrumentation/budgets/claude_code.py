@@ -44,22 +44,23 @@ class Conversation:
             notes.is_new("started", conversation)
             started_at = notes.get("started", conversation)[1]
             known = _remember(notes, conversation, said)
-            given = {key: os.environ.get(name, "") for key, name in VARIABLES.items()}
-            work = Work(
-                conversation,
-                _agents(event, given[names.AGENT_NAME] or "main"),
-                spec=given[names.SPEC_ID],
-                branch=known.get(names.BRANCH, ""),
-                repository_spec=known.get(names.REPOSITORY_SPEC_ID, ""),
-                worktree=known.get(names.WORKTREE, ""),
-                prompt_spec=known.get(names.PROMPT_SPEC_ID, ""),
-                user=said.get(names.USER, ""),
-                repository=known.get(names.REPOSITORY, ""),
-                service="claude-code",
-            )
-            phase = known.get(names.SPEC_PHASE) or given[names.SPEC_PHASE]
-            self.watch = Watch(home, event.get("cwd") or "", work, started_at, phase)
-            self._topic = endpoint, work._replace(conversation=""), self.watch.own_budgets
+        given = {key: os.environ.get(name, "") for key, name in VARIABLES.items()}
+        work = Work(
+            conversation,
+            _agents(event, given[names.AGENT_NAME] or "main"),
+            spec=given[names.SPEC_ID],
+            branch=known.get(names.BRANCH, ""),
+            repository_spec=known.get(names.REPOSITORY_SPEC_ID, ""),
+            worktree=known.get(names.WORKTREE, ""),
+            prompt_spec=known.get(names.PROMPT_SPEC_ID, ""),
+            user=said.get(names.USER, ""),
+            repository=known.get(names.REPOSITORY, ""),
+            service="claude-code",
+        )
+        phase = known.get(names.SPEC_PHASE) or given[names.SPEC_PHASE]
+        self.watch = Watch(home, event.get("cwd") or "", work, started_at, phase)
+        self._topic = endpoint, work._replace(conversation=""), self.watch.own_budgets
+        with Notes(home) as notes:
             rows, self._asked_at = notes.get("answer", conversation, self._topic)
             self._answer = asking.standings(rows or [])
             # The budget may have been raised since, and a collector that is gone stops nobody.
@@ -77,6 +78,9 @@ class Conversation:
         self.watch.hear(self._answer)
         if stop := self.watch.stop(None):
             output: dict[str, Any] = {"continue": False, "stopReason": str(stop)}
+            if kind != "UserPromptSubmit" and _is_headless():
+                with Notes(self.watch.path) as notes:
+                    notes.put(str(stop), "unseen", self.watch.work.conversation)
             if kind == "PreToolUse":  # Without the denial, the tool would still run.
                 output["hookSpecificOutput"] = {
                     "hookEventName": kind,
@@ -86,6 +90,16 @@ class Conversation:
             return output
         warnings = self.watch.warnings()
         return {"systemMessage": "\n".join(warnings)} if warnings else {}
+
+    def unseen_stop(self) -> str | None:
+        """As `claude -p` ends: a stop at a tool, of which it has printed nothing."""
+        if self._event["hook_event_name"] != "SessionEnd":
+            return None
+        with Notes(self.watch.path) as notes:
+            stop: str | None = notes.get("unseen", self.watch.work.conversation)[0]
+            if stop:
+                notes.put(None, "unseen", self.watch.work.conversation)
+        return stop
 
     def standing(self) -> Standing | None:
         """The budget that is nearest its end."""
@@ -117,6 +131,10 @@ class Conversation:
             # So that a new conversation asks before its first call, not during it.
             notes.put(any(each.level == SPENT for each in answer or ()), "spent", self._topic)
         return answer
+
+
+def _is_headless() -> bool:
+    return os.environ.get("CLAUDE_CODE_ENTRYPOINT", "").startswith("sdk")
 
 
 def _remember(notes: Notes, conversation: str, said: Mapping[str, str]) -> dict[str, str]:

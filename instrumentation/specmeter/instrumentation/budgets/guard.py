@@ -116,7 +116,14 @@ class Guard:
             service=known.get("service.name", ""),
         )
         phase = known.get(names.SPEC_PHASE, "")
-        return Watch(declared.default_home(), self._folder, work, self._started_at, phase)
+        watch = Watch(declared.default_home(), self._folder, work, self._started_at, phase)
+        kinds = {standing.account.kind for standing in watch.standings}
+        if "repository" in kinds and names.REPOSITORY not in known:
+            spans.warn_once(
+                "this program's spend does not count towards its repository's budget; "
+                f"pass attributes={ {names.REPOSITORY: work.repository} } to setup()"
+            )
+        return watch
 
     def _ask(self, watch: Watch) -> list[Standing]:
         work = watch.work._replace(conversation="")

@@ -1,7 +1,7 @@
 """What `[[budget]]` declares, and where spend stands against it."""
 
 import datetime as dt
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any, NamedTuple
 
@@ -22,6 +22,10 @@ class Account(NamedTuple):
     agent: str
     period: str
 
+    @property
+    def shape(self) -> tuple[str, bool, str]:
+        return self.kind, bool(self.agent), self.period
+
     def __str__(self) -> str:
         owner = self.name if self.kind == "spec" else f"{self.kind} {self.name}".strip()
         parts = [owner, self.agent and f"agent {self.agent}"]
@@ -39,9 +43,13 @@ class Budget(NamedTuple):
     unit: str
     limit: int
 
+    def shape(self, today: str) -> tuple[str, bool, str]:
+        """What all its accounts have in common."""
+        return self.kind, bool(self.agent), self.period(today)
+
     def covers(self, account: Account, today: str) -> bool:
         return (
-            (account.kind, account.period) == (self.kind, self.period(today))
+            account.shape == self.shape(today)
             and matches(self.pattern, account.name)
             and matches(self.agent, account.agent)
         )
@@ -106,6 +114,18 @@ def parse(tables: object) -> list[Budget]:
         except ValueError as error:
             raise ValueError(f"[[budget]] number {number} {error}") from None
     return budgets
+
+
+def pairs(
+    budgets: Iterable[Budget], accounts: Iterable[Account], today: str
+) -> Iterator[tuple[Budget, list[Account]]]:
+    """Each budget with the accounts that it covers."""
+    by_shape: dict[object, list[Account]] = {}
+    for account in accounts:
+        by_shape.setdefault(account.shape, []).append(account)
+    for budget in budgets:
+        alike = by_shape.get(budget.shape(today), [])
+        yield budget, [account for account in alike if budget.covers(account, today)]
 
 
 def matches(pattern: str, text: str) -> bool:

@@ -58,6 +58,8 @@ def deliver(home: Path, url: str) -> None:
 
 def failure(home: Path) -> str | None:
     """The HTTP status or the kind of error, if the last attempt failed."""
+    if not Notes(home).path.exists():
+        return None
     with Notes(home) as notes:
         problem: str | None = notes.get("webhook")[0]
         return problem

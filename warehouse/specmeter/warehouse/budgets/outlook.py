@@ -1,15 +1,15 @@
 """Each budget's use, burn rate and forecast. The terminal and the dashboard share it."""
 
 import datetime as dt
-from collections import defaultdict
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from specmeter.instrumentation.budgets import declared, rules
 from specmeter.instrumentation.budgets.rules import Account, Budget, Standing
-from specmeter.warehouse import reader, reports, settings
+from specmeter.warehouse import dimensions, reader, reports, settings
 from specmeter.warehouse.budgets import accounts
+from specmeter.warehouse.engine import literal
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows, usd
@@ -41,18 +41,19 @@ def table(
     budgets, zone = [*rules.parse(own.budget), *added.budgets], own.budgets.time_zone
     if not budgets:
         return Rows(COLUMNS, [])
-    select = accounts.select("(select 1 as sign, * from usage_detail)", zone, now)
-    by_kind: dict[str, dict[Account, dict[str, Any]]] = defaultdict(dict)
-    for sums in reader.query(home, select).records():
-        by_kind[sums["kind"]][Account(*(sums[key] for key in Account._fields))] = sums
-
     today, rows = rules.today(zone, now), {}
-    for budget in budgets:
-        found = {a: sums for a, sums in by_kind[budget.kind].items() if budget.covers(a, today)}
+    shapes = ", ".join(
+        f"({literal(kind)}, {is_by_agent}, {literal(period)})"
+        for kind, is_by_agent, period in {budget.shape(today) for budget in budgets}
+    )
+    select = accounts.select(_usage(budgets), zone, now)
+    found = reader.query(home, f"from ({select}) where (kind, agent <> '', period) in ({shapes})")
+    sums = {Account(*map(each.pop, Account._fields)): each for each in found.records()}
+    for budget, covered in rules.pairs(budgets, sums, today):
         unused = Account(budget.kind, budget.pattern, budget.agent, budget.period(today))
-        for account, sums in (found or {unused: {}}).items():
+        for account in covered or [unused]:
             if not spec or (account.kind == "spec" and rules.matches(spec, account.name)):
-                row = _row(budget, account, sums, now, _end(budget, today, zone))
+                row = _row(budget, account, sums.get(account, {}), now, _end(budget, today, zone))
                 rows[account, budget.unit, budget.limit] = row
     ordered = sorted(rows.values(), key=lambda row: (-row["used_ratio"], row["budget"]))
     return Rows(COLUMNS, [[row[column] for column in COLUMNS] for row in ordered])
@@ -89,6 +90,17 @@ def caveats(rows: Rows) -> list[str]:
     if any(record["plan_usd"] for record in in_dollars):
         said.append("Usage under a flat plan counts at list price.")
     return said
+
+
+def _usage(budgets: list[Budget]) -> str:
+    """All usage, without the distinctions that no budget makes: they are most of the work."""
+    wanted = {budget.kind for budget in budgets} | {"agent" for budget in budgets if budget.agent}
+    columns = {kind: dimensions.COLUMNS[kind] for kind in (*rules.OWNERS, "agent")}
+    kept = ", ".join(
+        f"{column if kind in wanted else 'null::text'} as {column}"
+        for kind, column in columns.items()
+    )
+    return f"(select 1 as sign, * replace ({kept}) from usage_detail)"
 
 
 def _row(
@@ -130,7 +142,7 @@ def _row(
         "forecast": end and amount(used + round(burn * ((end - now) / _DAY))),
         "runs_out_at": None if end and runs_out_at and runs_out_at >= end else runs_out_at,
         "unpriced_tokens": unpriced,
-        "plan_usd": Decimal(sums.get("plan_nanos", 0)) / rules.NANOS,
+        "plan_usd": sums.get("plan_usd", Decimal()),
     }
 
 

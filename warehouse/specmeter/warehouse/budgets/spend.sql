@@ -2,42 +2,38 @@
 -- with a `sign`. Days and months that are over are left out.
 with
 
-measured as (
+summed as (
     select
-        *,
+        sign,
+        spec_id,
+        team,
+        user_name,
+        repository,
+        agent,
+        billing_mode = 'plan' as is_plan,
+        cost_basis = 'unpriced' as is_unpriced,
+        if(quarter_hour >= $since, quarter_hour, null) as quarter_hour,
         -- A flat plan charges nothing for a call, so its value is what is limited.
-        cast(coalesce(if(billing_mode = 'plan', list_usd, cost_usd), 0) * 1000000000 as bigint)
-            as nanos,
-        coalesce(uncached_input_tokens, 0) + coalesce(cache_read_tokens, 0)
-        + coalesce(cache_write_tokens, 0) + coalesce(output_tokens, 0) as tokens
+        coalesce(sum(if(billing_mode = 'plan', list_usd, cost_usd)), 0) as usd,
+        coalesce(sum(uncached_input_tokens), 0) + coalesce(sum(cache_read_tokens), 0)
+        + coalesce(sum(cache_write_tokens), 0) + coalesce(sum(output_tokens), 0) as tokens
     from changes
+    group by all
 ),
 
-summed as (
+dated as (
     select
         spec_id,
         team,
         user_name,
         repository,
         agent,
-        if(quarter_hour >= $since, quarter_hour, null) as quarter_hour,
-        sum(sign * nanos) as nanos,
-        sum(sign * tokens) as tokens,
-        sum(if(cost_basis = 'unpriced', sign * tokens, 0)) as unpriced_tokens,
-        sum(if(billing_mode = 'plan', sign * nanos, 0)) as plan_nanos
-    from measured
-    group by all
-),
-
-dated as (
-    select
-        * exclude (quarter_hour, nanos, tokens, unpriced_tokens, plan_nanos),
         $local_day as day,
-        sum(nanos) as nanos,
-        sum(tokens) as tokens,
-        sum(unpriced_tokens) as unpriced_tokens,
-        sum(plan_nanos) as plan_nanos,
-        sum(nanos) filter (where quarter_hour >= $recent) as recent_nanos,
+        sum(sign * usd) as usd,
+        sum(sign * tokens) as tokens,
+        sum(if(is_unpriced, sign * tokens, 0)) as unpriced_tokens,
+        sum(if(is_plan, sign * usd, 0)) as plan_usd,
+        sum(usd) filter (where quarter_hour >= $recent) as recent_usd,
         sum(tokens) filter (where quarter_hour >= $recent) as recent_tokens,
         min(quarter_hour) filter (where quarter_hour >= $recent) as recent_since
     from summed
@@ -77,11 +73,11 @@ select
     name,
     agent,
     period,
-    sum(nanos) as nanos,
+    cast(sum(usd) * 1000000000 as hugeint) as nanos,
     sum(tokens) as tokens,
     sum(unpriced_tokens) as unpriced_tokens,
-    sum(plan_nanos) as plan_nanos,
-    sum(recent_nanos) as recent_nanos,
+    sum(plan_usd) as plan_usd,
+    cast(sum(recent_usd) * 1000000000 as hugeint) as recent_nanos,
     sum(recent_tokens) as recent_tokens,
     min(recent_since) as recent_since
 from by_period

@@ -38,7 +38,6 @@ class Spending:
         self._home = home
         self._ledger = Ledger(home.path)
         self._stamp: object = None
-        self._watched: list[rules.Budget] | None = None
         self._sender: subprocess.Popen[bytes] | None = None
         self._retry_at = 0.0
         self._complaint = ""
@@ -54,7 +53,7 @@ class Spending:
                 log.error("Budgets do not see the latest spend: %s", error)
             else:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
-            self._stamp, self._watched, self._complaint = None, None, str(error)
+            self._stamp, self._complaint = None, str(error)
 
     def _update(self, settings: Settings) -> None:
         zone, status = settings.budgets.time_zone, self._home.manifest.stat()
@@ -170,19 +169,20 @@ class Spending:
         self, ledger: Ledger, changed: list[Account], budgets: list[rules.Budget], zone: str
     ) -> None:
         """Those of the home's budgets. Hooks and guards note those of a repository's."""
-        if budgets and budgets != self._watched:
-            everything = ledger.sql.execute("select kind, name, agent, period from spend")
-            changed = [Account(*row) for row in everything]
-        today, crossed = rules.today(zone), []
-        for budget in budgets:
-            for account in changed:
-                if account.kind == budget.kind and budget.covers(account, today):
-                    spend = ledger.spend(account)
-                    if (standing := spend.against(account, budget.unit, budget.limit)).level:
-                        crossed.append((standing, spend.changed_at))
-        if crossed:
-            with Notes(self._home.path) as notes, notes.sql:
+        with Notes(self._home.path) as notes:
+            if is_new := notes.get("budgets")[0] != repr(budgets):
+                everything = ledger.sql.execute("select kind, name, agent, period from spend")
+                changed = [Account(*row) for row in everything]
+            crossed = [
+                (standing, spend.changed_at)
+                for budget, covered in rules.pairs(budgets, changed, rules.today(zone))
+                for account in covered
+                for spend in [ledger.spend(account)]
+                if (standing := spend.against(account, budget.unit, budget.limit)).level
+            ]
+            if crossed or is_new:
                 notes.sql.execute("begin immediate")
                 for standing, changed_at in crossed:
                     notes.cross(standing, changed_at)
-        self._watched = budgets
+                notes.put(repr(budgets), "budgets")
+                notes.sql.execute("commit")
