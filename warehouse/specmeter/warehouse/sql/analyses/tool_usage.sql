@@ -16,7 +16,8 @@ ahead as (
         -- A wasted turn is saved whole by ending its loop, and must not be saved twice.
         sum(if(is_wasted, 0, held_rate)) over later as avoidable,
         last_value(if(is_turn, fresh_rate - held_rate, null) ignore nulls) over later as entry,
-        last_value(if(is_turn, is_wasted, null) ignore nulls) over later as is_entry_wasted
+        last_value(if(is_turn, is_wasted, null) ignore nulls) over later as is_entry_wasted,
+        last_value(if(is_turn, call_id, null) ignore nulls) over later as reader_id
     from (
         select
             *,
@@ -34,6 +35,7 @@ ahead as (
 carried as (
     select
         seq,
+        reader_id,
         turns - coalesce(last_value(if(is_restart, turns, null) ignore nulls) over later, 0) as sends,
         paid - coalesce(last_value(if(is_restart, paid, null) ignore nulls) over later, 0)
         + if(sends > 0, entry, 0) as rate,
@@ -47,6 +49,7 @@ carried as (
 uses as (
     select
         timeline.*,
+        carried.reader_id,
         carried.sends,
         carried.rate,
         carried.avoidable_rate,
@@ -80,6 +83,7 @@ select
     cast(sum(greatest(duration_ms, 0)) as bigint) as duration_ms,
     count(tokens) as sized_calls,
     count(*) filter (where tokens > 8000) as critical_results,
+    min(reader_id) filter (where tokens > 8000) as call_id,
     max(tokens) as largest_tokens,
     cast(sum(tokens) as bigint) as result_tokens,
     cast(sum(overhead) as bigint) as overhead_tokens,

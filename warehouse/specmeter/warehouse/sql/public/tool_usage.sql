@@ -12,6 +12,7 @@ select
     duration_ms,
     sized_calls,
     critical_results,
+    call_id,
     largest_tokens,
     result_tokens,
     overhead_tokens,

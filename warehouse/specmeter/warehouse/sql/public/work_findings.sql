@@ -10,6 +10,7 @@ tools as (
         sum(sized_calls) as sized_calls,
         sum(critical_results) as critical,
         max(largest_tokens) as largest,
+        min(call_id, 5) as call_ids,
         sum(overhead_tokens) as overhead,
         sum(data_tokens) as data,
         sum(oversize_usd) as oversize_usd
@@ -30,6 +31,7 @@ oversized as (
         critical as occurrences,
         oversize_usd as saving_usd,
         true as is_estimate,
+        call_ids,
         format(
             '{} returned more than 8,000 tokens in {:,} of {:,} calls, and {:,} at most.',
             subject, cast(critical as bigint), cast(sized_calls as bigint), largest
@@ -188,6 +190,16 @@ versions as (
     window rollout as (partition by agent order by min(started_at), agent_version)
 ),
 
+failed as (
+    select
+        agent,
+        agent_version,
+        min(call_id, 5) as call_ids
+    from attempts
+    where error_type is not null
+    group by agent, agent_version
+),
+
 regressions as (
     select
         'rollout_regression' as cause,
@@ -196,12 +208,14 @@ regressions as (
         first_at,
         last_at,
         failures as occurrences,
+        call_ids,
         format(
             '{:,} of {:,} requests failed, against {:,} of {:,} under version {}.',
             failures, requests, earlier_failures, earlier_requests, earlier_version
         ) as evidence,
         format('Go back to version {} until the failures are explained.', earlier_version) as action
     from versions
+    inner join failed using (agent, agent_version)
     where
         least(requests, earlier_requests) >= 20
         and failures >= 5
