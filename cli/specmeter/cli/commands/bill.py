@@ -1,0 +1,197 @@
+"""`specmeter bill`."""
+
+import datetime as dt
+import functools
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from specmeter.cli import finance_options, output
+from specmeter.warehouse.rows import Rows
+
+if TYPE_CHECKING:
+    from specmeter.warehouse.bills.bill import Bill
+    from specmeter.warehouse.finance.imports import Imported
+    from specmeter.warehouse.finance.ledgers import Submit
+    from specmeter.warehouse.home import Home
+
+_account = click.option(
+    "--account", help="The organisation or billing account, by any name that you keep to."
+)
+
+
+@click.group("bill")
+def command() -> None:
+    """Bring in providers' bills, for `reconcile`.
+
+    \b
+    specmeter bill import cost.csv usage.csv
+    """
+
+
+def _mapping(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> object:
+    if wrong := [pair for pair in pairs if not all(pair.partition("="))]:
+        raise click.BadParameter(f"{wrong[0]!r} is not FIELD=COLUMN.")
+    return dict(pair.split("=", 1) for pair in pairs)
+
+
+@command.command("import")
+@click.argument(
+    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
+)
+@_account
+@click.option("--day-first/--month-first", default=None, help="How to read 09/11/2026.")
+@click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of 1,234.")
+@click.option("--sheet", help="The sheet of a workbook that holds the bill.")
+@click.option("--currency", help="The currency of a file that names none.")
+@finance_options.rate
+@click.option("--provider", help="Who charges, in a FOCUS or mapped file.")
+@finance_options.month(required=False, help="The month of a file that has no dates.")
+@click.option(
+    "--map",
+    "mapping",
+    multiple=True,
+    callback=_mapping,
+    metavar="FIELD=COLUMN",
+    help="Read any other table, as in --map day=Date --map amount=Cost.",
+)
+@output.format_option
+def import_(files: Sequence[Path], account: str | None, output_format: str, **options: Any) -> None:
+    """Import cost and usage exports, all or none.
+
+    Each replaces the days that it covers; what it replaces is kept.
+
+    \b
+    specmeter bill import cost.csv usage.csv
+    specmeter bill import zai.xlsx --provider zai --map day=Date --map amount=Cost
+    """
+    from specmeter.warehouse.bills import reading
+    from specmeter.warehouse.bills.options import Options
+
+    _store([reading.read(path, Options(**options)) for path in files], account, output_format)
+
+
+@command.command()
+@click.argument("provider", type=click.Choice(["anthropic", "openai"]))
+@finance_options.month()
+@_account
+@click.option("--legacy", is_flag=True, help="Use Anthropic's legacy reports.")
+@click.option("--base-url", metavar="URL", help="Another address for the admin API.")
+@output.format_option
+def fetch(
+    provider: str, month: dt.date, account: str | None, output_format: str, **options: Any
+) -> None:
+    """Fetch and import a month's cost and usage from an admin API.
+
+    The key comes from ANTHROPIC_ADMIN_KEY or OPENAI_ADMIN_KEY, and is never stored.
+
+    \b
+    specmeter bill fetch anthropic --month 2026-11
+    """
+    import tempfile
+
+    from specmeter.warehouse.bills import fetch, reading
+    from specmeter.warehouse.bills.options import Options
+
+    bills = []
+    with tempfile.TemporaryDirectory() as folder:
+        for name, content in fetch.fetch(provider, month, **options):
+            Path(folder, name).write_bytes(content)
+            bills.append(reading.read(Path(folder, name), Options()))
+    _store(bills, account, output_format)
+
+
+@command.command()
+@click.option("--provider", required=True, help="Who charges.")
+@finance_options.month()
+@click.option(
+    "--type",
+    required=True,
+    help="seats, commitment, plan, fee, credit, discount, tax or rounding.",
+)
+@click.option("--amount", required=True, type=finance_options.number, help="As on the invoice.")
+@click.option("--description", help="The invoice's words for it.")
+@click.option("--plan", help="The flat plan that it pays for, as a [[billing]] rule names it.")
+@_account
+@click.option("--currency", default="USD", show_default=True, help="The amount's currency.")
+@finance_options.rate
+@output.format_option
+def add(output_format: str, **line: Any) -> None:
+    """Type in an invoice line that no export has.
+
+    \b
+    specmeter bill add --provider anthropic --month 2026-11 --type tax --amount 21.01
+    """
+    from specmeter.warehouse.finance import invoice_lines
+
+    _show([invoice_lines.add(*_writing(), invoice_lines.Line(**line))], output_format)
+
+
+@command.command("list")
+@finance_options.month(required=False, help="Only imports with days in this month.")
+@output.format_option
+def list_(month: dt.date | None, output_format: str) -> None:
+    """List the imports and typed lines, replaced ones too.
+
+    \b
+    specmeter bill list --month 2026-11
+    """
+    from specmeter.cli.state import current_home
+    from specmeter.warehouse.finance import imports
+
+    output.show(imports.listed(current_home(), month), output_format)
+
+
+@command.command()
+@click.argument("import_id")
+def restore(import_id: str) -> None:
+    """Bring back an import that was replaced or removed.
+
+    \b
+    specmeter bill restore 3f9a01c2
+    """
+    from specmeter.warehouse.finance import imports
+
+    notes = imports.restore(*_writing(), import_id)
+    click.echo(output.printable(" ".join([f"Import {import_id} stands.", *notes])))
+
+
+@command.command()
+@click.argument("import_id")
+def remove(import_id: str) -> None:
+    """Withdraw an import or a typed line; what it replaced stands again.
+
+    \b
+    specmeter bill remove 3f9a01c2
+    """
+    from specmeter.warehouse.finance import imports
+
+    imports.remove(*_writing(), import_id)
+    click.echo(f"Import {import_id} is removed. To undo: specmeter bill restore {import_id}")
+
+
+def _writing() -> tuple["Home", "Submit"]:
+    from specmeter.cli.state import current_home
+    from specmeter.collector import loader
+
+    home = current_home()
+    return home, functools.partial(loader.submit, home)
+
+
+def _store(bills: Sequence["Bill"], account: str | None, output_format: str) -> None:
+    from specmeter.warehouse.finance import imports
+
+    _show(imports.store(*_writing(), bills, account), output_format)
+
+
+def _show(imported: Sequence["Imported"], output_format: str) -> None:
+    columns = ["file", "format", "rows", "total_usd"]
+    if output_format == "table":
+        columns += ["account", "import_id"]
+    rows = [[getattr(each, column) for column in columns] for each in imported]
+    output.show(Rows(columns, rows), output_format)
+    for each in imported:
+        for note in each.notes:
+            click.echo(output.printable(f"{each.file}: {note}"), err=True)

@@ -1,0 +1,105 @@
+"""`specmeter reconcile`."""
+
+import datetime as dt
+from decimal import Decimal
+from typing import TYPE_CHECKING
+
+import click
+
+from specmeter.cli import finance_options, output
+from specmeter.warehouse.rows import Rows
+
+if TYPE_CHECKING:
+    from specmeter.warehouse.finance.months import Month
+
+
+def _tolerance(text: str) -> tuple[Decimal, bool]:
+    amount = finance_options.number(text.removesuffix("%"))
+    if amount < 0:
+        raise ValueError("it cannot be negative.")
+    return amount, text.endswith("%")
+
+
+@click.command()
+@finance_options.month()
+@finance_options.provider
+@finance_options.account
+@click.option(
+    "--show",
+    type=click.Choice(["bridge", "detail", "lines", "accounts", "stories", "plans"]),
+    help="detail is the bridge by day, model and token kind; lines are the bill's own rows.",
+)
+@click.option(
+    "--day", type=dt.date.fromisoformat, metavar="YYYY-MM-DD", help="Drill down to this day."
+)
+@click.option("--model", help="Drill down to this model.")
+@click.option(
+    "--tolerance",
+    type=_tolerance,
+    metavar="USD|N%",
+    help="Exit with 3 if a provider's usage, rate and unexplained differences exceed this.",
+)
+@output.format_option
+def command(
+    month: dt.date,
+    provider: str | None,
+    account: str | None,
+    show: str | None,
+    day: dt.date | None,
+    model: str | None,
+    tolerance: tuple[Decimal, bool] | None,
+    output_format: str,
+) -> None:
+    """Explain the gap between what was metered and what was billed.
+
+    \b
+    specmeter reconcile --month 2026-11
+    specmeter reconcile --month 2026-11 --day 2026-11-09 --model claude-sonnet-5
+    """
+    from specmeter.cli.state import current_home
+    from specmeter.warehouse.finance import months, stories
+
+    if (day or model) and show not in (None, "detail", "lines"):
+        raise click.UsageError("--day and --model go with --show detail or --show lines.")
+    show = show or ("detail" if day or model else "bridge")
+    with months.opened(current_home(), month, provider, account) as opened:
+        views = {
+            "bridge": opened.bridge,
+            "detail": lambda: opened.detail(day, model),
+            "lines": lambda: opened.lines(day, model),
+            "accounts": opened.accounts,
+            "stories": lambda: Rows(stories.Story._fields, stories.told(opened)),
+            "plans": opened.plans,
+        }
+        rows = views[show]()
+        if output_format != "table":
+            output.show(rows, output_format)
+        elif show == "bridge":
+            _explain(opened, rows)
+        else:
+            output.show(_without_blanks(rows), output_format)
+        problems = opened.beyond(*tolerance) if tolerance else []
+    for problem in problems:
+        click.echo(output.printable(problem), err=True)
+    if problems:
+        raise SystemExit(3)
+
+
+def _explain(month: "Month", bridge: Rows) -> None:
+    from specmeter.warehouse.finance import months, stories
+
+    plans = month.plans()
+    if not bridge.rows and not plans.rows:
+        click.echo(f"{month.month:%Y-%m} has no bill and no usage. See `specmeter bill import`.")
+    for rows in (months.in_cents(bridge), month.accounts(), plans):
+        if rows.rows:
+            output.show(rows, "table")
+            click.echo()
+    for story in stories.told(month):
+        click.echo(output.printable(f"{story.provider}: {story.sentence}"))
+
+
+def _without_blanks(rows: Rows) -> Rows:
+    """Columns with nothing in them only widen a table."""
+    kept = [at for at, _ in enumerate(rows.columns) if any(row[at] for row in rows.rows)]
+    return Rows([rows.columns[at] for at in kept], [[row[at] for at in kept] for row in rows.rows])

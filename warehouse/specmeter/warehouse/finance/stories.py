@@ -1,0 +1,74 @@
+"""The usual causes of a gap, each in a sentence."""
+
+import datetime as dt
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from specmeter.warehouse.engine import model
+from specmeter.warehouse.finance.months import Month
+from specmeter.warehouse.rows import usd
+
+_SENTENCES = {
+    "collector_down": "Nothing was metered on {days}, when {usd} was used: the collector may "
+    "have been down.",
+    "no_telemetry": "Nothing was metered all month, so all {usd} of usage is unmetered.",
+    "silent_sender": "The {subject} seems to send no telemetry: its {usd} of usage is exactly "
+    "what is missing.",
+    "long_writes": "{tokens:,} tokens of {subject} were written to the long-lived cache but "
+    "metered as short-lived writes, which understates them by {usd}.",
+    "unpriced_model": "{subject} has no price, so {tokens:,} metered tokens have no value; "
+    "the bill charges {usd} for them. Add a [[price]] rule.",
+    "not_covered": "No file of costs covers {days} yet; {usd} was used then.",
+    "no_bill": "No file of costs is imported; {usd} was used.",
+    "other_rate": "{subject} is billed {usd} {direction} than its tokens cost at list price.",
+    "no_counts": "{usd} is unexplained on days for which no file counts tokens. Import the usage "
+    "export to tell usage from rates.",
+    "pooled": "Accounts {subject} are compared together. [[billing]] rules that name them would "
+    "tell their usage apart.",
+    "provisional": "The month is provisional: the provider may revise it until a week after its "
+    "end. Import it again after that.",
+    "adjusted": "Since it was closed, the billed amount has moved by {usd} and the other lines as "
+    "`adjustment_usd` shows.",
+}
+
+
+class Story(NamedTuple):
+    provider: str
+    account: str
+    story: str
+    """A key of `_SENTENCES`, such as `collector_down`."""
+    usd: Decimal | None
+    sentence: str
+
+
+def told(month: Month) -> list[Story]:
+    """The stories of each account, largest first."""
+    return [
+        Story(
+            provider,
+            account,
+            story,
+            amount,
+            _SENTENCES[story].format(
+                subject=subject or "An unnamed model",
+                days=_in_words(days or []),
+                tokens=tokens,
+                usd=f"${usd(abs(amount or Decimal()))}",
+                direction="more" if amount and amount > 0 else "less",
+            ),
+        )
+        for provider, account, story, subject, days, tokens, amount in month.fetch(
+            model("bill_stories")
+        ).rows
+    ]
+
+
+def _in_words(days: Sequence[dt.date]) -> str:
+    runs: list[list[dt.date]] = []
+    for day in sorted(days):
+        if runs and (day - runs[-1][-1]).days == 1:
+            runs[-1][1:] = [day]
+        else:
+            runs.append([day])
+    return ", ".join(" to ".join(map(str, run)) for run in runs)
