@@ -10,6 +10,7 @@ import signal
 import sys
 import threading
 from collections.abc import Callable
+from pathlib import Path
 
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -33,16 +34,21 @@ _STREAMLIT_FLAGS = (
     f"--browser.serverAddress={DASHBOARD_HOST}",
     "--client.toolbarMode=minimal",
     "--client.showErrorLinks=false",
+    "--runner.magicEnabled=false",
+    "--runner.postScriptGC=false",
     "--global.developmentMode=false",
     "--logger.hideWelcomeMessage=true",
     "--logger.level=warning",
 )
 
 
-def _receiver(home: Home, stop: threading.Event, host: str, http_port: str, grpc_port: str) -> None:
-    from specmeter.collector.receiver import process
+def _receiver(
+    home: Home, stop: threading.Event, host: str, http_port: str, grpc_port: str, *pem: str
+) -> None:
+    from specmeter.collector.receiver import process, tls
 
-    process.run(home, stop, host, int(http_port), int(grpc_port))
+    identity = tls.Identity(*map(Path, pem)) if pem else None
+    process.run(home, stop, host, int(http_port), int(grpc_port), identity)
 
 
 def _loader(home: Home, stop: threading.Event) -> None:
@@ -63,11 +69,13 @@ def _dashboard(_home: Home, stop: threading.Event, port: str) -> None:
     from streamlit import net_util
     from streamlit.web import cli
 
-    from specmeter.dashboard import APP
+    from specmeter.dashboard import APP, theme
 
     # No setting stops these look-ups, which any web page can set off with a foreign Origin.
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
-    cli.main(["run", str(APP), f"--server.port={port}", *_STREAMLIT_FLAGS], prog_name="streamlit")
+    looks = [f"--theme.{option}={value}" for option, value in theme.OPTIONS.items()]
+    flags = [f"--server.port={port}", *_STREAMLIT_FLAGS, *looks]
+    cli.main(["run", str(APP), *flags], prog_name="streamlit")
 
 
 _CHILDREN: dict[str, Callable[..., None]] = {

@@ -1,5 +1,11 @@
 """Query results, kept until the loader publishes again."""
 
+import datetime as dt
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import duckdb
 import streamlit as st
 
 from specmeter.warehouse import reader
@@ -7,30 +13,79 @@ from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows
 
 _POLL_SECONDS = 5
+# Well within the time for which the loader keeps the files of an old snapshot.
+_SNAPSHOT_SECONDS = 600
 
 
-def rows(sql: str) -> Rows:
+class Result(NamedTuple):
+    rows: Rows
+    # None where Python had a hand in the rows.
+    sql: str | None = None
+
+    @property
+    def row(self) -> dict[str, Any]:
+        """The only row, or an empty one."""
+        return next(iter(self.rows.records()), {})
+
+    @property
+    def value(self) -> Any:
+        return next(iter(self.row.values()), None)
+
+
+def query(sql: str) -> Result:
     """The result of `sql`; no rows while the loader has yet to publish."""
-    edition = _edition()
-    return _rows(sql, edition) if edition else Rows([], [])
+    return Result(_rows(sql, st.session_state["edition"]), sql)
 
 
-def rerun_on_new_data() -> None:
-    """Draw the page again when there is something new. The user's choices stay."""
-    _watch(_edition())
+def computed(name: str, compute: Callable[[Home], Rows], *arguments: object) -> Result:
+    """The rows that a library function gives, which depend on the home and `arguments` alone."""
+    return Result(_computed(name, repr(arguments), st.session_state["edition"], compute))
 
 
-def _edition() -> tuple[str, int] | None:
-    path = Home.default().warehouse
-    return (str(path), path.stat().st_mtime_ns) if path.exists() else None
+def now() -> dt.datetime:
+    """The end of the current minute, so that a query of the present can be kept that long."""
+    return dt.datetime.now(dt.UTC).replace(second=0, microsecond=0) + dt.timedelta(minutes=1)
 
 
-@st.cache_data(max_entries=64, show_spinner=False)
-def _rows(sql: str, edition: tuple[str, int]) -> Rows:
-    return reader.query(Home.default(), sql)
+def take_latest() -> None:
+    """Fix the snapshot for this drawing of the page, so that its figures agree."""
+    st.session_state["edition"] = _edition()
 
 
 @st.fragment(run_every=_POLL_SECONDS)
-def _watch(shown: tuple[str, int] | None) -> None:
-    if _edition() != shown:
+def rerun_on_new_data() -> None:
+    """Draw the page again when there is something new. The user's choices stay."""
+    if _edition() != st.session_state["edition"] and _has_been_drawn():
         st.rerun()
+    st.session_state["polled"] = time.monotonic()
+
+
+def _has_been_drawn() -> bool:
+    """A busy loader publishes all the time, and must not keep a page from being finished."""
+    return bool(time.monotonic() - st.session_state.get("polled", time.monotonic()) > 1)
+
+
+def _edition() -> int:
+    path = Home.default().warehouse
+    return path.stat().st_mtime_ns if path.exists() else 0
+
+
+@st.cache_resource(max_entries=2, ttl=_SNAPSHOT_SECONDS, show_spinner=False)
+def _snapshot(edition: int) -> duckdb.DuckDBPyConnection:
+    connection = reader.connect(Home.default())
+    # The files never change, and reading their footers is much of a small query's time.
+    connection.execute("set global parquet_metadata_cache = true")
+    return connection
+
+
+@st.cache_resource(max_entries=256, ttl=_SNAPSHOT_SECONDS, show_spinner=False)
+def _rows(sql: str, edition: int) -> Rows:
+    if not edition:
+        return Rows([], [])
+    with _snapshot(edition).cursor() as cursor:
+        return reader.fetch(cursor.execute("use warehouse"), sql)
+
+
+@st.cache_resource(max_entries=32, ttl=60, show_spinner=False)
+def _computed(name: str, arguments: str, edition: int, _compute: Callable[[Home], Rows]) -> Rows:
+    return _compute(Home.default()) if edition else Rows([], [])

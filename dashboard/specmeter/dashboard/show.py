@@ -1,96 +1,198 @@
-"""How results look. Names from telemetry go only where Streamlit treats them as plain text."""
+"""Figures, tables and messages.
 
-from collections.abc import Mapping, Sequence
+Names from telemetry go only where Streamlit takes them as plain text: `st.text`, `st.code`,
+cells, options and charts. Titles, labels, captions and `st.info` are Markdown, and are ours alone.
+"""
+
+import datetime as dt
+import re
+import textwrap
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from typing import Any
 
-import altair as alt
 import pandas as pd
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
-from specmeter.warehouse import schema
-from specmeter.warehouse.rows import Rows, usd
+from specmeter.dashboard import data, place, words
+from specmeter.dashboard.data import Result
+from specmeter.dashboard.place import Row
+from specmeter.warehouse.reports import Filters
+from specmeter.warehouse.views import spend
 
-# Column -> its label and number format. Columns that are not listed are only in the download.
-_COLUMNS = {
-    "spec_id": ("SPEC", None),
-    "agent": ("Agent", None),
-    "cost_usd": ("Cost", "dollar"),
-    "calls": ("Calls", "localized"),
-    "uncached_input_tokens": ("Input", "localized"),
-    "cache_read_tokens": ("Cache read", "localized"),
-    "cache_write_tokens": ("Cache write", "localized"),
-    "output_tokens": ("Output", "localized"),
-    "cache_hit_ratio": ("Cache hit ratio", "percent"),
-    "unpriced_tokens": ("Unpriced tokens", "localized"),
-}
-_UNKNOWN = {"spec_id": "(unattributed)", "agent": "(no agent)"}
-# Okabe and Ito's colours, which stay apart for colour-blind readers.
-_PALETTE = ["#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#F0E442", "#999999"]
+Opener = Callable[[Row], None]
+
+_ROW_PIXELS = 35
+
+
+def usage_or_stop() -> tuple[Filters, str]:
+    """The filters, and the period in which to draw them. With no usage, say so and end the page."""
+    filters = place.filters()
+    extent = data.query(spend.extent(filters)).row
+    if extent.get("first_at"):
+        return filters, spend.period(**extent)
+    if data.query("from spec_usage limit 1").row:
+        st.info("No usage matches these filters.", icon=":material/filter_alt_off:")
+        st.button("Clear the filters", on_click=place.clear_filters)
+    else:
+        how_to_connect()
+    st.stop()
 
 
 def how_to_connect() -> None:
-    st.info("No usage yet. This page fills in as soon as some arrives.")
-    st.code(
-        "specmeter import             # your coding agents' history\n"
-        "specmeter setup claude-code  # live telemetry; also codex and gemini\n"
-        "specmeter run --spec SPEC-AUTH-001 -- python agent.py",
-        language="bash",
+    with st.card("No usage yet", caption="This page fills in as soon as some arrives."):
+        for purpose, command in {
+            "Read your coding agents' history": "specmeter import",
+            "Connect Claude Code; also `codex` and `gemini`": "specmeter setup claude-code",
+            "Run your own agent under a SPEC": "specmeter run --spec SPEC-AUTH-001 -- python agent.py",
+            "Look around with simulated data": "specmeter demo",
+        }.items():
+            with st.container(gap="xxsmall"):
+                st.markdown(purpose)
+                st.code(command, language=None)
+
+
+def text(style: str, key: str, lines: Iterable[str]) -> None:
+    """Plain text in a style of style.css: heading, strong or quiet."""
+    if joined := "\n".join(lines):
+        st.container(key=f"{style}_{_slug(key)}").text(joined)
+
+
+def problem(message: str) -> None:
+    st.card("That did not work", icon=":material/error:", height="content").text(message)
+
+
+def metric(
+    where: DeltaGenerator, row: Row, column: str, *, relation: str = "usage", **options: Any
+) -> None:
+    """One figure of `row`, which explains itself on hover."""
+    defaults = {"label": words.label(column), "help": words.explanation(column, relation)}
+    value = words.markdown(words.spell(column, row.get(column), place.zone()))
+    where.metric(value=value, border=True, height="stretch", **(defaults | options))
+
+
+def aside(remark: str) -> dict[str, Any]:
+    """The options of `metric` for a few words of our own under the figure."""
+    return {"delta": words.markdown(remark), "delta_color": "off", "delta_arrow": "off"}
+
+
+def metrics(row: Row, columns: Sequence[str], relation: str = "usage") -> None:
+    for where, column in zip(st.columns(len(columns)), columns, strict=True):
+        metric(where, row, column, relation=relation)
+
+
+def panel(title: str, result: Result, caption: str | None, empty: str) -> DeltaGenerator | None:
+    """A card that offers the rows as CSV and their SQL. None if there is nothing to draw in it."""
+    card = st.card(title, caption=caption if result.rows.rows else None)
+    if not result.rows.rows:
+        card.caption(empty)
+        return None
+    with card.header_extras:
+        name = f"{_slug(title)}.csv"
+        st.download_button(
+            "CSV",
+            result.rows.to_csv,
+            name,
+            "text/csv",
+            key=name,
+            on_click="ignore",
+            type="tertiary",
+        )
+        if result.sql:
+            sql = textwrap.dedent(result.sql).strip()
+            st.popover("SQL", type="tertiary").code(sql, "sql", wrap_lines=True, width=720)
+    return card
+
+
+def table(
+    title: str,
+    result: Result,
+    columns: Sequence[str] | None = None,
+    *,
+    relation: str = "usage",
+    opens: Opener | None = None,
+    caption: str | None = None,
+    empty: str = "Nothing to show.",
+    most: int = 10,
+) -> None:
+    """A sortable table of `columns`, `most` rows high. A click on a row calls `opens`."""
+    if not (card := panel(title, result, caption, empty)):
+        return
+    values = dict(zip(result.rows.columns, zip(*result.rows.rows, strict=True), strict=True))
+    shown = [column for column in columns or values if _is_worth_showing(column, values[column])]
+    key = click_key(title)
+
+    def clicked() -> None:
+        for index, _ in st.session_state[key].selection.cells:
+            follow(opens, dict(zip(result.rows.columns, result.rows.rows[index], strict=True)))
+
+    card.dataframe(
+        pd.DataFrame({column: _cells(column, values[column]) for column in shown}),
+        column_config={column: _config(column, values[column], relation) for column in shown},
+        hide_index=True,
+        height=(min(len(result.rows.rows), most) + 1) * _ROW_PIXELS + 2,
+        row_height=_ROW_PIXELS,
+        placeholder="\N{EN DASH}",
+        key=key,
+        on_select=clicked if opens else "ignore",
+        selection_mode="single-cell",
     )
 
 
-def metrics(row: Mapping[str, Any], columns: Sequence[str]) -> None:
-    for place, column in zip(st.columns(len(columns)), columns, strict=True):
-        place.metric(_COLUMNS[column][0], _spelled(row[column]), help=_help(column), border=True)
+def click_key(title: str) -> str:
+    """A key that changes after each click, so that the same row can be clicked again."""
+    return f"{_slug(title)}_{st.session_state.get('clicks', 0)}"
 
 
-def stacked_cost(rows: Rows, bars: str, colours: str) -> None:
-    """A bar for each value of the column `bars`, in the order of the rows."""
-    frame = _frame(rows)
-    bar, colour, cost = (_COLUMNS[column][0] for column in (bars, colours, "cost_usd"))
-    chart = alt.Chart(frame, height=alt.Step(24)).mark_bar()
-    chart = chart.encode(
-        alt.X("cost_usd:Q", title=f"{cost} (USD)", axis=alt.Axis(format="$,.2~f")),
-        alt.Y(f"{bars}:N", title=None, sort=None, axis=alt.Axis(labelLimit=260)),
-        alt.Color(f"{colours}:N", title=colour, scale=alt.Scale(range=_PALETTE)),
-        tooltip=[
-            alt.Tooltip(f"{bars}:N", title=bar),
-            alt.Tooltip(f"{colours}:N", title=colour),
-            alt.Tooltip("cost_usd:Q", title=cost, format="$,.2f"),
-        ],
-    )
-    st.altair_chart(chart, width="stretch")
+def follow(opens: Opener | None, row: Row) -> None:
+    st.session_state["clicks"] = st.session_state.get("clicks", 0) + 1
+    if opens:
+        opens(row)
 
 
-def table(rows: Rows, name: str) -> None:
-    """A sortable table, and its exact values as a download."""
-    config = {
-        column: st.column_config.NumberColumn(label, help=_help(column), format=number_format)
-        if number_format
-        else st.column_config.TextColumn(label, help=_help(column))
-        for column, (label, number_format) in _COLUMNS.items()
-        if column in rows.columns
-    }
-    st.dataframe(_frame(rows)[list(config)], column_config=config, hide_index=True)
-    st.download_button("Download CSV", rows.to_csv, f"{name}.csv", "text/csv", on_click="ignore")
+def _slug(title: str) -> str:
+    return re.sub(r"\W+", "-", title.lower())
 
 
-def _frame(rows: Rows) -> pd.DataFrame:
-    # Charts and grids draw floats. Every sum was made before this, in decimals.
-    drawn = [[float(v) if isinstance(v, Decimal) else v for v in row] for row in rows.rows]
-    return pd.DataFrame(drawn, columns=list(rows.columns)).fillna(_UNKNOWN)
+def _is_worth_showing(column: str, values: Sequence[Any]) -> bool:
+    return any(values) or not column.startswith(("unpriced_", "plan_"))
 
 
-def _spelled(value: object) -> str:
-    match value:
+def _cells(column: str, values: Sequence[Any]) -> list[Any]:
+    match next((value for value in values if value is not None), None):
+        case int() | float() if column.endswith("_ms"):
+            return [None if value is None else value / 1000 for value in values]
+        case float() if words.is_share(column):
+            return [None if value is None else value * 100 for value in values]
         case Decimal():
-            return f"${usd(value)}"
+            # A grid draws floats. Every sum was made before this, in decimals.
+            return [None if value is None else float(value) for value in values]
+        case dt.datetime() if column.endswith("_at"):
+            return [value and words.local(value, place.zone()) for value in values]
+    return [words.name(column, value) for value in values]
+
+
+def _config(column: str, values: Sequence[Any], relation: str) -> Any:
+    known = [value for value in values if value is not None]
+    label, hint = words.label(column), words.explanation(column, relation)
+    match next(iter(known), None):
+        case bool():
+            return st.column_config.CheckboxColumn(label, help=hint)
+        case dt.datetime():
+            moment = "YYYY-MM-DD" if column == "day" else "YYYY-MM-DD HH:mm"
+            return st.column_config.DatetimeColumn(label, help=hint, format=moment)
+        case float() if column == "used_ratio":
+            return st.column_config.ProgressColumn(label, help=hint, format="%.0f%%", max_value=100)
+        case Decimal():
+            is_small = any(0 < abs(value) < Decimal("0.01") for value in known)
+            spelling = "$%,.4f" if is_small or 0 < max(map(abs, known)) < 1 else "dollar"
+        case int() | float() if column.endswith(("_ms", "_seconds")):
+            spelling = "%,.1f s"
         case float():
-            return f"{value:.1%}"
+            spelling = "%.1f%%" if words.is_share(column) else "%,.2f"
         case int():
-            return f"{value:,}"
-    return "unknown"
-
-
-def _help(column: str) -> str:
-    return schema.relation("spec_usage").column_comments[column]
+            spelling = "compact" if max(known) >= 10**9 else "%,d"
+        case _:
+            return st.column_config.Column(label, help=hint)
+    return st.column_config.NumberColumn(label, help=hint, format=spelling)

@@ -1,0 +1,76 @@
+"""Parts that several pages show."""
+
+import streamlit as st
+
+from specmeter.dashboard import data, place, show, words
+from specmeter.dashboard.data import Result
+from specmeter.dashboard.show import Opener
+from specmeter.warehouse import work
+from specmeter.warehouse.reports import Filters
+from specmeter.warehouse.views import conversations
+
+_CONVERSATIONS = 500
+_SEARCHED_CALLS = 200_000
+
+
+def findings(title: str, ranked: Result, most: int) -> None:
+    """The first `most` findings side by side: the saving, what was seen and what to do."""
+    caption = "What each change would have saved."
+    if not (card := show.panel(title, ranked, caption, "No waste was found.")):
+        return
+    for box, row in zip(card.columns(most, gap="medium"), ranked.rows.records(), strict=False):
+        key = f"finding_{row['rank']}"
+        with box.container(gap="xxsmall", height="stretch"):
+            about = "about " if row["is_estimate"] else ""
+            saving = f"{about}{words.money(row['saving_usd'])} · " if row["saving_usd"] else ""
+            show.text("strong", key, [saving + words.spell("cause", row["cause"])])
+            names = filter(None, [row["spec_id"], row["agent"], row["subject"]])
+            show.text("quiet", key, [" · ".join(names)])
+            st.text(f"{row['evidence']} {row['action']}")
+            if row["call_ids"]:
+                st.button(
+                    "See a call",
+                    key=key,
+                    type="tertiary",
+                    icon=":material/arrow_forward:",
+                    icon_position="right",
+                    on_click=place.open_call,
+                    args=[row],
+                )
+
+
+def dearest_conversations(filters: Filters, columns: list[str], condition: str = "true") -> None:
+    since = None
+    if condition == "true":
+        since = data.query(conversations.latest_start(filters, _SEARCHED_CALLS)).value
+    found = data.query(conversations.dearest(filters, condition, since, _CONVERSATIONS))
+    caption = "Click a row to open it."
+    if len(found.rows.rows) == _CONVERSATIONS:
+        caption = f"The dearest {_CONVERSATIONS}. {caption}"
+    if since:
+        caption += f" These are since {words.spell('started_at', since, filters.zone)}; "
+        caption += "narrow the filters for earlier ones."
+    show.table(
+        "Conversations",
+        found,
+        ["conversation_id", "started_at", *columns, "calls", "cache_hit_ratio", "cost_usd"],
+        opens=place.open_conversation,
+        caption=caption,
+        empty="This usage is known only from totals, not call by call.",
+    )
+
+
+def section(
+    name: str,
+    filters: Filters,
+    empty: str,
+    *,
+    opens: Opener | None = None,
+    caption: str | None = None,
+    hidden: tuple[str, ...] = (),
+) -> None:
+    """One of the tables of `specmeter tools` and `specmeter layers`."""
+    title, source, _ = work.SECTIONS[name]
+    result = data.query(work.query(name, filters))
+    columns = [column for column in result.rows.columns if column not in hidden]
+    show.table(title, result, columns, relation=source, opens=opens, caption=caption, empty=empty)

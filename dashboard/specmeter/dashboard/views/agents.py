@@ -1,0 +1,73 @@
+"""Providers side by side, and the other layers of an agent system."""
+
+import streamlit as st
+
+from specmeter.dashboard import charts, data, parts, place, show
+from specmeter.instrumentation import routing
+from specmeter.warehouse import drift
+from specmeter.warehouse.home import Home
+from specmeter.warehouse.views import spend
+
+DRIFT = [
+    *("agent", "drift", "declared_model", "declared_effort", "model", "effort"),
+    *("calls", "cost_usd", "drift_usd"),
+]
+
+filters, _ = show.usage_or_stop()
+models, delegation, quality, guardrails, routes = st.tabs(
+    ["Models", "Delegation and loops", "Evaluations and versions", "Guardrails", "Routing"],
+    key="tab",
+    bind="query-params",
+)
+
+if models.open:
+    for box, name in zip(models.columns(2, gap="xsmall"), ("agent", "model"), strict=True):
+        with box:
+            ranking = data.query(spend.ranking(filters, name))
+            caption = "Click a bar to see its SPECs."
+            opens = place.narrow_to_specs
+            charts.bars(f"Cost by {name}", ranking, name, "cost_usd", opens=opens, caption=caption)
+    with models:
+        parts.section("providers", filters, "No single calls are known.", opens=opens)
+
+if delegation.open:
+    with delegation:
+        parts.section(
+            "delegation", filters, "No agent handed work on.", opens=place.narrow_to_specs
+        )
+        parts.section(
+            "loops",
+            filters,
+            "No agent looped or stalled.",
+            opens=place.open_call,
+            hidden=("call_id",),
+        )
+        parts.section("spikes", filters, "No day stood out.", opens=place.narrow_to_specs)
+
+if quality.open:
+    with quality:
+        parts.section("evaluations", filters, "No `gen_ai.evaluation.result` has arrived.")
+        parts.section("rollouts", filters, "No agent names a version.", opens=place.narrow_to_specs)
+
+if guardrails.open:
+    with guardrails:
+        parts.section("guardrails", filters, "No decision of a guardrail has arrived.")
+        parts.section("unapproved", filters, "There are none.", opens=place.open_conversation)
+
+if routes.open:
+    with routes:
+        try:
+            declared = routing.load(None, home=Home.default().path)
+        except routing.RoutingError as error:
+            show.problem(str(error))
+            st.stop()
+        found = data.computed("drift", lambda home: drift.check(home, declared, filters), filters)
+        show.table(
+            "Declared against observed routing",
+            found,
+            DRIFT,
+            opens=place.narrow_to_specs,
+            caption="By the home's routing. For a repository's, run `specmeter route --check` in it.",
+            empty="There are no calls to compare.",
+        )
+        st.text("\n".join(drift.summary(found.rows)))

@@ -1,0 +1,58 @@
+"""What arrives from whom, and what keeps the totals from being whole."""
+
+import streamlit as st
+
+from specmeter.dashboard import data, show, words
+from specmeter.warehouse import health, reader, reports
+from specmeter.warehouse.engine import model
+from specmeter.warehouse.home import Home
+from specmeter.warehouse.prices.table import Table
+from specmeter.warehouse.rows import Rows
+from specmeter.warehouse.views import pipeline
+
+SHOWN = 12
+SIZES = ("records", "list_usd")
+
+
+def problems(home: Home) -> Rows:
+    with reader.connect(home) as snapshot:
+        return health.problems(home, snapshot)
+
+
+home = Home.default()
+arrived = data.query(pipeline.ARRIVED).row
+figures = arrived | {
+    "lag_seconds": health.lag_seconds(home),
+    "set_aside": data.query(reports.SET_ASIDE).value,
+    "prices_of": Table(home).edition.date,
+}
+show.metrics(figures, ["senders", "records", "lag_seconds", "set_aside", "prices_of"])
+if not arrived.get("records"):
+    show.how_to_connect()
+    st.stop()
+
+show.table("Senders", data.query(health.SENDERS), relation="senders")
+
+found = data.computed("problems", problems)._replace(sql=model("health"))
+if card := show.panel("To mend", found, None, "All usage is priced exactly and has a SPEC."):
+    for number, row in enumerate(found.rows.records()[:SHOWN]):
+        topic, what, size = card.columns([1, 6, 1.4])
+        with topic:
+            show.text("strong", f"topic_{number}", [words.spell("topic", row["topic"])])
+        with what.container(gap=None):
+            st.text(f"{row['subject']}: {row['detail']}")
+            show.text("quiet", f"step_{number}", [row["next_step"]])
+        sizes = [f"{words.label(c)}: {words.spell(c, row[c])}" for c in SIZES if row[c]]
+        with size:
+            show.text("quiet", f"size_{number}", sizes)
+    if len(found.rows.rows) > SHOWN:
+        card.caption("The CSV has the rest.")
+
+if figures["set_aside"]:
+    show.table(
+        "Records set aside",
+        data.query(pipeline.SET_ASIDE),
+        ["started_at", "service", "name", "reason"],
+        relation="set_aside",
+        caption="The latest records whose counts cannot be true. They are in no total.",
+    )

@@ -1,0 +1,66 @@
+"""The ledger of SPECs, and the one that is open."""
+
+import streamlit as st
+
+from specmeter.dashboard import charts, data, parts, place, show, words
+from specmeter.warehouse import reports
+from specmeter.warehouse.views import spend
+
+LEDGER = [
+    *("spec_id", "cost_usd", "calls", "cache_hit_ratio", "uncached_input_tokens"),
+    *("cache_read_tokens", "cache_write_tokens", "output_tokens", "unpriced_tokens"),
+]
+TOTALS = ["cost_usd", "calls", "cache_hit_ratio", "output_tokens"]
+
+filters, _ = show.usage_or_stop()
+
+if "open" not in st.query_params:
+    total = data.query(reports.gaps(filters)).row
+    show.metrics(total, TOTALS)
+    ledger = data.query(reports.usage(["spec"], filters))
+    caption = "Click a heading to sort, and a row to open the SPEC."
+    show.table("SPECs", ledger, LEDGER, opens=place.open_spec, caption=caption, most=14)
+    show.text("quiet", "caveats", [" ".join(reports.caveats(total))])
+    st.stop()
+
+spec_id = st.query_params["open"] or None
+
+
+def own(select: str) -> data.Result:
+    return data.query(spend.only(select, "usage_detail", "spec_id", spec_id))
+
+
+with st.container(horizontal=True, vertical_alignment="center"):
+    show.text("heading", "spec", [words.spell("spec_id", spec_id)])
+    st.button("All SPECs", icon=":material/arrow_back:", on_click=place.go, args=["specs"])
+
+extent = own(spend.extent(filters)).row
+if not extent["first_at"]:
+    st.info("This SPEC has no usage within these filters.")
+    st.stop()
+
+total = own(reports.gaps(filters)).row
+show.metrics(total, TOTALS)
+show.text("quiet", "caveats", [" ".join(reports.caveats(total))])
+
+left, right = st.columns([2, 1], gap="xsmall")
+with left:
+    period = spend.period(**extent)
+    costs = own(spend.over_time(filters, period, "agent"))
+    charts.over_time(f"Cost by {period}", costs, opens=place.narrow, height=220)
+with right:
+    charts.bars(
+        "By token kind",
+        data.query(spend.by_token_kind(filters, spec_id)),
+        "token_kind",
+        "cost_usd",
+        caption="Output includes any web searches.",
+        empty="None of this usage has a cost.",
+    )
+for box, name in zip(st.columns(3, gap="xsmall"), ("agent", "phase", "model"), strict=True):
+    with box:
+        ranking = own(spend.ranking(filters, name, 5))
+        opens = None if name == "phase" else place.narrow
+        charts.bars(f"By {name}", ranking, name, "cost_usd", opens=opens)
+
+parts.dearest_conversations(filters, ["agent"], spend.equals("spec_id", spec_id))

@@ -1,0 +1,59 @@
+"""What tools and MCP servers add to the context, and what that costs."""
+
+import streamlit as st
+
+from specmeter.dashboard import charts, data, parts, place, show
+from specmeter.warehouse import work
+from specmeter.warehouse.views import tools
+
+HIDDEN = ("result_tokens", "carried_tokens", "saved_tokens", "saved_usd")
+NO_MCP = "No MCP server was called."
+
+filters, _ = show.usage_or_stop()
+results, servers, context = st.tabs(
+    ["Tool results", "MCP servers", "Always loaded"], key="tab", bind="query-params"
+)
+
+if results.open:
+    every = work.query("tools", filters)
+    left, right = results.columns(2, gap="xsmall")
+    with left:
+        charts.bars(
+            "Carrying cost",
+            data.query(tools.carrying_costs(every)),
+            "tool",
+            "carried_usd",
+            caption="An estimate of sending each result again on every later turn.",
+            empty="No tool reports the size of its results.",
+        )
+    with right:
+        charts.bars(
+            "Overhead ratio",
+            data.query(tools.overhead_ratios(every)),
+            "tool",
+            "overhead_ratio",
+            limit=tools.OVERHEAD_LIMIT,
+            caption=f"Overhead tokens for each token of data. The limit is {tools.OVERHEAD_LIMIT}.",
+            empty="No tool reports its overhead. `specmeter mcp proxy` measures it.",
+        )
+    with results:
+        parts.section("tools", filters, "No tool was called.", hidden=HIDDEN)
+        parts.section(
+            "savings",
+            filters,
+            "Nothing yet. See `specmeter mcp proxy` and `specmeter diet`.",
+            opens=place.open_spec,
+            caption="Estimates for each SPEC. Click a row to open it.",
+        )
+
+if servers.open:
+    with servers:
+        parts.section("servers", filters, NO_MCP, hidden=HIDDEN)
+        parts.section("mcp", filters, NO_MCP, caption="By method and protocol version.")
+
+if context.open:
+    with context:
+        parts.section(
+            "prompts", filters, "No call reports their size.", opens=place.narrow_to_specs
+        )
+        parts.section("loaded", filters, "No conversation names the servers that it loaded.")

@@ -1,0 +1,1 @@
+"""Queries that the dashboard's pages need and no command has."""
