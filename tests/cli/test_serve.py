@@ -4,15 +4,21 @@ import re
 import signal
 import socket
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
-from specmeter.cli import children
 from specmeter.warehouse import inbox, reader
-from tests.support.server import CORPUS, FREE_PORTS, SERVE, environment, request, serve, wait_for
+from tests.support.server import (
+    CORPUS,
+    FREE_PORTS,
+    SERVE,
+    about,
+    environment,
+    request,
+    serve,
+    wait_for,
+)
 
 CAPTURE = CORPUS / "otel-langchain"
 SPANS = sum(
@@ -21,26 +27,6 @@ SPANS = sum(
     for resource in TracesData.FromString(path.read_bytes()).resource_spans
     for scope in resource.scope_spans
 )
-
-
-def about(pid, topic):
-    """What the kernel says of a process. Its command line is empty once it has ended."""
-    with contextlib.suppress(OSError):
-        return Path(f"/proc/{pid}/{topic}").read_text(errors="replace")
-    return ""
-
-
-def children_of(server):
-    """The process ids of the server's live children, by name."""
-    if sys.platform != "linux":
-        pytest.skip("finds processes in /proc")
-    pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
-    return {
-        name: pid
-        for pid in pids
-        if f"PPid:\t{server.process.pid}\n" in about(pid, "status")
-        for name in re.findall(f"{children.__name__}\0([a-z]+)", about(pid, "cmdline"))
-    }
 
 
 def loaded_spans(server):
@@ -60,11 +46,11 @@ def refusal(folder, *options, **variables):
 def test_it_loads_what_it_receives_and_outlives_its_children(tmp_path):
     with serve(tmp_path) as server:
         assert loaded_spans(server) == 0
-        before = children_of(server)
+        before = server.children()
         assert before.keys() == {"receiver", "loader"}
         for pid in before.values():
             os.kill(pid, signal.SIGKILL)
-        wait_for(lambda: len(set(children_of(server).values()) - set(before.values())) == 2)
+        wait_for(lambda: len(set(server.children().values()) - set(before.values())) == 2)
 
         def is_back():
             with contextlib.suppress(ConnectionError):
@@ -85,11 +71,11 @@ def test_it_loads_what_it_receives_and_outlives_its_children(tmp_path):
 )
 def test_stopping_loads_all_that_was_acknowledged(tmp_path, stop, then):
     with serve(tmp_path) as server:
-        loader = children_of(server)["loader"]
+        loader = server.children()["loader"]
         os.kill(loader, signal.SIGSTOP)
         server.post_folder(CAPTURE)
         server.process.send_signal(stop)
-        wait_for(lambda: "receiver" not in children_of(server))
+        wait_for(lambda: "receiver" not in server.children())
         assert inbox.waiting(server.home)
         os.kill(loader, then)
         assert server.process.wait(60) == 0
@@ -101,7 +87,7 @@ def test_stopping_loads_all_that_was_acknowledged(tmp_path, stop, then):
 def test_a_child_that_keeps_failing_is_retried_ever_more_slowly_and_says_why(tmp_path):
     with serve(tmp_path) as server:
         server.process.send_signal(signal.SIGSTOP)
-        os.kill(children_of(server)["receiver"], signal.SIGKILL)
+        os.kill(server.children()["receiver"], signal.SIGKILL)
 
         def take_port():
             with contextlib.suppress(OSError):
@@ -142,7 +128,7 @@ def test_the_dashboard_is_closed_to_other_sites_and_nothing_outlives_a_killed_se
             with pytest.raises(BlockingIOError):
                 proxy.accept()
 
-            running = children_of(server)
+            running = server.children()
             assert running.keys() == {"receiver", "loader", "watcher", "dashboard"}
             server.process.kill()
             wait_for(lambda: not any(about(pid, "cmdline") for pid in running.values()))

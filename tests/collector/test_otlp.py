@@ -10,7 +10,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from opentelemetry.proto.collector.metrics.v1.metrics_service_pb2 import ExportMetricsServiceRequest
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
-from specmeter.collector import otlp
+from specmeter.collector import limits, otlp
 from specmeter.warehouse.errors import SpecmeterError
 from tests.support.server import CORPUS
 
@@ -126,7 +126,7 @@ def test_text_cut_inside_a_character_does_not_cost_the_batch():
         ("{", "malformed"),
         ('{"body":' + '{"arrayValue":{"values":[' * 60 + "]}}" * 60 + "}", "[Dd]epth"),
         ('{"new":' + "[" * 100_000 + "]" * 100_000 + "}", "nested too deeply"),
-        ("{}," * otlp.MAX_JSON_OBJECTS + "{}", "smaller batches"),
+        ("{}," * limits.MAX_JSON_MARKS[b"{"] + "{}", "smaller batches"),
     ],
     ids=lambda value: value[:20],
 )

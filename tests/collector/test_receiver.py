@@ -216,8 +216,9 @@ def test_grpc_refuses_invalid_data_for_good(receiver):
 
 
 def test_the_size_limit_is_exact_however_the_body_travels(receiver):
-    overhead = len(spans("x" * (LIMIT // 2))) - LIMIT // 2
-    largest, over = (spans("x" * (LIMIT - overhead + extra)) for extra in (0, 1))
+    half = spans("x" * (LIMIT // 2))
+    rest = LIMIT - len(half) - (len(half) - LIMIT // 2)
+    largest, over = (half + spans("x" * (rest + extra)) for extra in (0, 1))
     assert request(receiver.traces, over, PROTOBUF).status == 413
     assert request(receiver.traces, iter([over]), PROTOBUF).status == 413
     assert request(receiver.traces, gzip.compress(over, 1), GZIP).status == 413

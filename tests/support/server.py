@@ -18,6 +18,8 @@ from pathlib import Path
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
+import pytest
+
 from specmeter.warehouse import inbox
 from specmeter.warehouse.home import Home
 
@@ -33,10 +35,13 @@ class Reply(NamedTuple):
     body: bytes
 
 
-def request(url, body=None, headers=None, method=None):
+def request(url, body=None, headers=None, method=None, trust=None):
     """One HTTP request, with no proxy, retry or redirect. An iterator as `body` is sent chunked."""
     parts = urlsplit(url)
-    with contextlib.closing(http.client.HTTPConnection(parts.netloc, timeout=30)) as connection:
+    connection = http.client.HTTPConnection(parts.netloc, timeout=30)
+    if parts.scheme == "https":
+        connection = http.client.HTTPSConnection(parts.netloc, timeout=30, context=trust)
+    with contextlib.closing(connection):
         method = method or ("GET" if body is None else "POST")
         connection.request(method, parts.path, body, headers or {})
         reply = connection.getresponse()
@@ -50,6 +55,13 @@ def wait_for(condition, timeout=60):
         assert time.monotonic() < deadline, f"still false after {timeout} s"
         time.sleep(0.02)
     return value
+
+
+def about(pid, topic):
+    """What the kernel says of a process. Its command line is empty once it has ended."""
+    with contextlib.suppress(OSError):
+        return Path(f"/proc/{pid}/{topic}").read_text(errors="replace")
+    return ""
 
 
 def environment(folder, home=None, **extra):
@@ -88,6 +100,18 @@ class Running:
         for path in paths:
             self.post(path.suffixes[-2][1:], path.read_bytes(), MEDIA_TYPES[path.suffix])
 
+    def children(self):
+        """The process ids of the server's live children, by name."""
+        if sys.platform != "linux":
+            pytest.skip("finds processes in /proc")
+        pids = [int(path.name) for path in Path("/proc").glob("[0-9]*")]
+        return {
+            name: pid
+            for pid in pids
+            if f"PPid:\t{self.process.pid}\n" in about(pid, "status")
+            for name in re.findall("specmeter.cli.children\0([a-z]+)", about(pid, "cmdline"))
+        }
+
     def wait_until_loaded(self):
         """Return once all that was accepted is queryable."""
         wait_for(lambda: not inbox.waiting(self.home))
@@ -106,7 +130,7 @@ def serve(folder, *options, home=None, dashboard=False, env=None):
     try:
         wait_for(lambda: "Ready." in log.read_text() or process.poll() is not None)
         assert process.poll() is None, log.read_text()
-        urls = dict(re.findall(r"^(\S+) +(http://\S+)$", log.read_text(), re.MULTILINE))
+        urls = dict(re.findall(r"^(\S+) +(https?://\S+)$", log.read_text(), re.MULTILINE))
         yield Running(
             Home(Path(variables["SPECMETER_HOME"])),
             variables,

@@ -1,6 +1,7 @@
 """Runs the receiver, the loader and the dashboard as child processes, and keeps them running."""
 
 import contextlib
+import itertools
 import logging
 import os
 import signal
@@ -16,6 +17,7 @@ import filelock
 
 from specmeter.cli import children
 from specmeter.collector.receiver import addresses
+from specmeter.collector.receiver.tls import Identity
 from specmeter.warehouse import inbox, settings
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -27,6 +29,9 @@ _STEADY_SECONDS = 10
 _GRACE_SECONDS = 15
 # The loader may be repricing a long history; the receiver works meanwhile.
 _PATIENCE_SECONDS = 30
+_TICK_SECONDS = 0.1
+_TICKS_A_ROUND = 600
+_LATE_SECONDS = 60
 
 _log = logging.getLogger(__name__)
 
@@ -100,6 +105,7 @@ class Server:
         grpc_port: int = 4317,
         dashboard_port: int | None = 8501,
         watch: bool = False,
+        tls: Identity | None = None,
     ) -> None:
         self._home = home
         self._host = host.strip("[]")
@@ -107,12 +113,16 @@ class Server:
         if dashboard_port is not None:
             self._ports["dashboard"] = dashboard_port
         self._watch = watch
+        self._tls = tls
         self._children: dict[str, _Child] = {}
 
     def __enter__(self) -> Self:
-        self._token = addresses.token_for(self._host)
+        self._tokens = addresses.tokens_for(self._host)
+        if self._tls:
+            self._tls.check()
         settings.load(self._home)
         self._home.create()
+        self._hide_settings()
         children.log_as("serve")
         with contextlib.ExitStack() as stack:
             stack.enter_context(self._lock())
@@ -141,21 +151,41 @@ class Server:
     def wait(self) -> None:
         """Restart children that end, until Ctrl-C or SIGTERM."""
         with contextlib.suppress(KeyboardInterrupt):
-            while True:
-                time.sleep(0.1)
+            for tick in itertools.count(1):
+                time.sleep(_TICK_SECONDS)
                 for child in self._children.values():
                     child.revive()
+                if tick % _TICKS_A_ROUND == 0:
+                    self._hide_settings()
+                    self._report_lag()
 
     def summary(self) -> str:
         """Where to send telemetry and where to look."""
+        send, read = self._tokens
         lines = {
             "OTLP/HTTP": self.http_url,
             "OTLP/gRPC": self.grpc_url,
-            "Token": self._token and f"required: Authorization: Bearer ${addresses.TOKEN_VARIABLE}",
+            "Token": send and f"required: Authorization: Bearer ${addresses.TOKEN_VARIABLE}",
+            "Metrics": f"{self.http_url}/metrics"
+            + (f" (needs ${addresses.READ_TOKEN_VARIABLE})" if send or read else ""),
             "Dashboard": self.dashboard_url,
             "Warehouse": self._home.warehouse,
         }
         return "\n".join(f"{label:<11}{value}" for label, value in lines.items() if value)
+
+    def _hide_settings(self) -> None:
+        """They may hold a webhook, and a group that may read the warehouse can enter the home."""
+        with contextlib.suppress(OSError):  # Absent, or someone else's to manage.
+            if self._home.settings.stat().st_mode & 0o077 and not self._home.settings.is_symlink():
+                self._home.settings.chmod(0o600)
+
+    def _report_lag(self) -> None:
+        with contextlib.suppress(OSError):  # The receiver and the loader report a failing disk.
+            waiting = inbox.waiting(self._home)
+            lag = time.time() - inbox.arrival(min(waiting)) if waiting else 0
+            if lag > _LATE_SECONDS:
+                size = sum(waiting.values()) / 1e6
+                _log.warning("the loader is %d s behind, with %.1f MB waiting", lag, size)
 
     def _lock(self) -> contextlib.AbstractContextManager[object]:
         try:
@@ -181,12 +211,13 @@ class Server:
         home, ports = self._home, self._ports
         host = "localhost" if self._host in addresses.WILDCARDS else self._host
         published = _published(home)
-        self._add("receiver", self._host, ports["http"], ports["grpc"])
+        self._add("receiver", self._host, ports["http"], ports["grpc"], *self._tls or ())
         self._add("loader")
         if self._watch:
             self._add("watcher")
-        self.http_url = f"http://{addresses.authority(host, ports['http'])}"
-        self.grpc_url = f"http://{addresses.authority(host, ports['grpc'])}"
+        scheme = "https" if self._tls else "http"
+        self.http_url = f"{scheme}://{addresses.authority(host, ports['http'])}"
+        self.grpc_url = f"{scheme}://{addresses.authority(host, ports['grpc'])}"
         if "dashboard" in ports:
             self._add("dashboard", ports["dashboard"])
             self.dashboard_url = f"http://{children.DASHBOARD_HOST}:{ports['dashboard']}"

@@ -8,6 +8,7 @@ from collections.abc import Iterable
 import httpx2
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
+from specmeter.instrumentation import posting
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.inbox import Request
 
@@ -30,6 +31,10 @@ class Collector:
         if parsed.userinfo or parsed.query or parsed.fragment:
             raise SpecmeterError("--to takes a plain URL. Put the token in $SPECMETER_TOKEN.")
         self.url = str(parsed)
+        try:
+            self._trust = posting.trust() if parsed.scheme == "https" else None
+        except OSError as error:
+            raise SpecmeterError(f"Cannot trust {posting.certificate()}: {error}") from error
         self.rejections: set[str] = set()
         self._headers = {"Content-Type": _PROTOBUF, "Content-Encoding": "gzip"}
         if token := os.environ.get("SPECMETER_TOKEN", "").strip():
@@ -39,7 +44,10 @@ class Collector:
 
     def send(self, requests: Iterable[Request]) -> None:
         """Return once the collector has acknowledged every request."""
-        with httpx2.Client(headers=self._headers, timeout=httpx2.Timeout(60, connect=10)) as client:
+        timeout = httpx2.Timeout(60, connect=10)
+        with httpx2.Client(
+            headers=self._headers, timeout=timeout, verify=self._trust or True
+        ) as client:
             for request in requests:
                 self._send(client, request)
 
@@ -50,6 +58,9 @@ class Collector:
                 response = client.post(f"{self.url}/v1/{request.signal}", content=body)
             except httpx2.RequestError as error:
                 problem, asked = f"could not be reached ({error})", ""
+                if "CERTIFICATE_VERIFY_FAILED" in problem:
+                    problem += f": name its authority's file in ${posting.CERTIFICATE_VARIABLES[0]}"
+                    break
             else:
                 if response.is_success:
                     self._acknowledge(response)

@@ -22,6 +22,7 @@ from opentelemetry.proto.logs.v1.logs_pb2 import LogsData
 from opentelemetry.proto.metrics.v1.metrics_pb2 import MetricsData
 from opentelemetry.proto.trace.v1.trace_pb2 import TracesData
 
+from specmeter.collector import limits
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.inbox import Request, Signal
 
@@ -34,9 +35,6 @@ _MESSAGES: dict[Signal, Descriptor] = {
 SIGNAL_OF_KEY: dict[str, Signal] = {
     message.fields[0].json_name: signal for signal, message in _MESSAGES.items()
 }
-MAX_BODY_BYTES = 64 << 20
-# More than real telemetry fits into the largest body. Each costs some 300 bytes while converting.
-MAX_JSON_OBJECTS = 3_000_000
 
 _HEX_FIELDS = {"trace_id", "span_id", "parent_span_id"}
 _JSON_TYPES: dict[int, Any] = {
@@ -55,7 +53,7 @@ class InvalidRequestError(SpecmeterError):
 
 
 def to_request(signal: Signal, body: bytes, *, is_json: bool) -> Request:
-    """`body` as validated protobuf."""
+    """`body` as validated protobuf. One over a limit is a `limits.TooLargeError`."""
     try:
         wire = _from_json(signal, body) if is_json else body
         _validator(signal).FromString(wire)
@@ -63,6 +61,7 @@ def to_request(signal: Signal, body: bytes, *, is_json: bool) -> Request:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         encoding = "JSON" if is_json else "protobuf"
         raise InvalidRequestError(f"not valid OTLP {signal} in {encoding}: {cause}") from error
+    limits.check_protobuf(_MESSAGES[signal], wire)
     return Request(signal, wire)
 
 
@@ -111,8 +110,7 @@ def _variant(signal: Signal, edit: Callable[[DescriptorProto], None]) -> type[Me
 
 def _from_json(signal: Signal, body: bytes) -> bytes:
     """Both steps run in C: this is many times faster than protobuf's own `json_format`."""
-    if len(body) > MAX_JSON_OBJECTS and body.count(b"{") > MAX_JSON_OBJECTS:
-        raise ValueError(f"it has over {MAX_JSON_OBJECTS:,} objects; send smaller batches")
+    limits.check_json(body)
     if b"\\ud" in body or b"\\uD" in body:
         # JavaScript cuts long text in the middle of a character; that must not cost the batch.
         body = _SURROGATE.sub(lambda found: b"\\ufffd" if found[1] else found[0], body)

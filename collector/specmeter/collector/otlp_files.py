@@ -13,7 +13,7 @@ from typing import get_args
 
 import msgspec
 
-from specmeter.collector import otlp
+from specmeter.collector import limits, otlp
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.inbox import Request, Signal
 
@@ -25,7 +25,7 @@ _HEAD_BYTES = 4096
 _KEY = re.compile(r'"resource_?(?:spans|logs|metrics)"\s*:', re.IGNORECASE)
 _OPENING = re.compile(r"\s*(?:\{\s*\}\s*)*\{\s*" + _KEY.pattern, re.IGNORECASE)
 _TOP_LEVEL = msgspec.json.Decoder(dict[str, msgspec.Raw])
-_TOO_LARGE = f"a request is over {otlp.MAX_BODY_BYTES >> 20} MiB"
+_REFUSED = (otlp.InvalidRequestError, limits.TooLargeError)
 
 _log = logging.getLogger(__name__)
 
@@ -55,7 +55,7 @@ def _opened(path: Path) -> Iterator[_Stream]:
     try:
         with path.open("rb") as file:
             yield gzip.GzipFile(fileobj=file) if file.peek(2).startswith(b"\x1f\x8b") else file
-    except (OSError, EOFError, UnicodeError, zlib.error, otlp.InvalidRequestError) as error:
+    except (OSError, EOFError, UnicodeError, zlib.error, *_REFUSED) as error:
         raise SpecmeterError(f"{path}: {getattr(error, 'strerror', None) or error}") from error
 
 
@@ -76,9 +76,8 @@ def _from_protobuf(path: Path, stream: _Stream) -> Request:
         raise otlp.InvalidRequestError(
             "protobuf does not say which signal it holds; put traces, logs or metrics in the name"
         )
-    body = stream.read(otlp.MAX_BODY_BYTES + 1)
-    if len(body) > otlp.MAX_BODY_BYTES:
-        raise otlp.InvalidRequestError(_TOO_LARGE)
+    body = stream.read(limits.MAX_BODY_BYTES + 1)
+    limits.check_size(len(body))
     return otlp.to_request(signal, body, is_json=False)
 
 
@@ -87,7 +86,7 @@ def _from_json(path: Path, stream: _Stream) -> Iterator[Request]:
     for index, (line, document) in enumerate(_documents(stream)):
         try:
             yield from _requests(document.encode(errors="surrogateescape"))
-        except (otlp.InvalidRequestError, msgspec.DecodeError, ValueError, RecursionError) as error:
+        except (*_REFUSED, msgspec.DecodeError, ValueError, RecursionError) as error:
             is_last_of_many = index > 0 and not document.endswith("\n")
             if is_last_of_many and type(error) is msgspec.DecodeError:  # Syntax, not content.
                 _log.warning("%s, line %d: half written; import again once it is whole", path, line)
@@ -105,7 +104,7 @@ def _documents(stream: _Stream) -> Iterator[tuple[int, str]]:
     text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
     lines: list[str] = []
     start = size = 0
-    for number, line in enumerate(iter(lambda: text.readline(otlp.MAX_BODY_BYTES + 1), ""), 1):
+    for number, line in enumerate(iter(lambda: text.readline(limits.MAX_BODY_BYTES + 1), ""), 1):
         if line.isspace():
             continue
         if lines and _starts_document(line, lines[-1]):
@@ -113,8 +112,10 @@ def _documents(stream: _Stream) -> Iterator[tuple[int, str]]:
             lines, size = [], 0
         start = start if lines else number
         lines.append(line)
-        if (size := size + len(line)) > otlp.MAX_BODY_BYTES:
-            raise otlp.InvalidRequestError(f"line {start}: {_TOO_LARGE}")
+        if (size := size + len(line)) > limits.MAX_BODY_BYTES:
+            raise limits.TooLargeError(
+                f"line {start}: a request is over {limits.MAX_BODY_BYTES >> 20} MiB"
+            )
     if lines:
         yield start, "".join(lines)
 
@@ -128,6 +129,7 @@ def _starts_document(line: str, previous: str) -> bool:
 
 
 def _requests(document: bytes) -> Iterator[Request]:
+    limits.check_json(document)
     keys = _TOP_LEVEL.decode(document)
     signals = [signal for key, signal in otlp.SIGNAL_OF_KEY.items() if key in keys]
     if keys and not signals:

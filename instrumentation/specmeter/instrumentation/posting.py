@@ -2,9 +2,15 @@
 
 import os
 from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import ssl
 
 DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 TOKEN_VARIABLE = "SPECMETER_TOKEN"
+# Claude Code hides `OTEL_*` from its hooks, so `setup` and `run` repeat the first in the second.
+CERTIFICATE_VARIABLES = ("OTEL_EXPORTER_OTLP_CERTIFICATE", "SPECMETER_CERTIFICATE")
 _MAX_REPLY_BYTES = 1 << 20
 _LIFETIME_SECONDS = 600
 
@@ -26,6 +32,21 @@ def token_header() -> dict[str, str]:
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
+def certificate() -> str | None:
+    """The file of the private authority that signed the collector's certificate, if any."""
+    return next(filter(None, map(os.environ.get, CERTIFICATE_VARIABLES)), None)
+
+
+def trust() -> "ssl.SSLContext":
+    """The system's authorities, or those in `$SSL_CERT_FILE`, and the private one."""
+    import ssl
+
+    context = ssl.create_default_context()
+    if path := certificate():
+        context.load_verify_locations(path)
+    return context
+
+
 def post(url: str, body: bytes, headers: Mapping[str, str], patience: float) -> bytes:
     """Post JSON and return the reply. A redirect is an error: it would lose the body."""
     import urllib.request
@@ -39,7 +60,9 @@ def post(url: str, body: bytes, headers: Mapping[str, str], patience: float) -> 
             return None
 
     proxies = urllib.request.ProxyHandler({} if is_loopback(url) else None)
-    with urllib.request.build_opener(proxies, Staying).open(request, timeout=patience) as reply:
+    secure = urllib.request.HTTPSHandler(context=trust() if request.type == "https" else None)
+    opener = urllib.request.build_opener(proxies, secure, Staying)
+    with opener.open(request, timeout=patience) as reply:
         return bytes(reply.read(_MAX_REPLY_BYTES))
 
 

@@ -1,10 +1,12 @@
 """`specmeter serve`."""
 
 import contextlib
+from pathlib import Path
 
 import click
 
 _PORT = click.IntRange(0, 65535)
+_PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 
 @click.command("serve", context_settings={"show_default": True})
@@ -20,8 +22,17 @@ _PORT = click.IntRange(0, 65535)
 )
 @click.option("--no-dashboard", is_flag=True, help="Only receive and load.")
 @click.option("--watch", is_flag=True, help="Also follow coding agents' transcripts as they grow.")
+@click.option("--tls-cert", type=_PEM, help="A PEM certificate and its chain, for both transports.")
+@click.option("--tls-key", type=_PEM, help="Its private key.")
 def command(
-    host: str, http_port: int, grpc_port: int, dashboard_port: int, no_dashboard: bool, watch: bool
+    host: str,
+    http_port: int,
+    grpc_port: int,
+    dashboard_port: int,
+    no_dashboard: bool,
+    watch: bool,
+    tls_cert: Path | None,
+    tls_key: Path | None,
 ) -> None:
     """Receive OpenTelemetry data, load it and serve the dashboard.
 
@@ -32,8 +43,11 @@ def command(
       specmeter serve --watch
     """
     from specmeter.cli.supervisor import Server
+    from specmeter.collector.receiver.tls import Identity
     from specmeter.warehouse.home import Home
 
+    if bool(tls_cert) != bool(tls_key):
+        raise click.UsageError("--tls-cert and --tls-key go together.")
     with Server(
         Home.default(),
         host=host,
@@ -41,6 +55,7 @@ def command(
         grpc_port=grpc_port,
         dashboard_port=None if no_dashboard else dashboard_port,
         watch=watch,
+        tls=Identity(tls_cert, tls_key) if tls_cert and tls_key else None,
     ) as server:
         with contextlib.suppress(KeyboardInterrupt):
             click.echo(f"{server.summary()}\nReady. Ctrl-C stops the server.")

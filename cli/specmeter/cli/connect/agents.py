@@ -64,6 +64,7 @@ def _claude_code(collector: Collector, settings: Document) -> Plan:
         **environment.CLAUDE_CODE,
         environment.ENDPOINT: collector.endpoint,
         environment.PROTOCOL: "http/protobuf",
+        **environment.trust(collector.endpoint),
     }
     # Budgets see a call once it is exported, which takes 5 seconds by default.
     if not settings.get(("env", environment.LOGS_INTERVAL)):

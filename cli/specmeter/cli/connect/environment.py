@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from pathlib import Path
 from urllib.parse import quote, unquote, urlsplit
 
 from specmeter.instrumentation import posting
@@ -62,6 +63,14 @@ def authorization() -> str | None:
     return f"Bearer {token}" if token else None
 
 
+def trust(endpoint: str) -> dict[str, str]:
+    """The variables under which an agent and its hooks trust the collector's private authority."""
+    path = posting.certificate()
+    if not path or not endpoint.startswith("https:"):
+        return {}
+    return dict.fromkeys(posting.CERTIFICATE_VARIABLES, str(Path(path).absolute()))
+
+
 def for_program(attributes: Mapping[str, str], endpoint: str | None) -> dict[str, str]:
     """This process's environment, with what a program needs to report under `attributes`.
 
@@ -82,6 +91,7 @@ def for_program(attributes: Mapping[str, str], endpoint: str | None) -> dict[str
             # Gemini CLI would follow the variable, and it cannot export without content.
             variables |= {**NO_CONTENT, "GEMINI_TELEMETRY_ENABLED": "false"}
 
+    variables |= trust(variables.get(ENDPOINT, ""))
     variables[RESOURCE] = _merge(variables.get(RESOURCE, ""), attributes)
     variables |= {name: attributes[key] for key, name in VARIABLES.items() if key in attributes}
     is_grpc = variables.get(ENDPOINT, "").rstrip("/").endswith(":4317")

@@ -1,27 +1,43 @@
-"""Where the servers listen, and the token that listening beyond this machine needs."""
+"""Where the servers listen, and the tokens that guard them."""
 
 import errno
 import ipaddress
 import os
 import socket
+from typing import NamedTuple
 
 from specmeter.warehouse.errors import SpecmeterError
 
 TOKEN_VARIABLE = "SPECMETER_TOKEN"
+READ_TOKEN_VARIABLE = "SPECMETER_READ_TOKEN"
 WILDCARDS = ("0.0.0.0", "::")
 
 
-def token_for(host: str) -> str | None:
-    """The token that senders must show, if one is set. Beyond loopback, one has to be."""
-    token = os.environ.get(TOKEN_VARIABLE, "").strip()
-    if not (token.isascii() and token.isprintable()):
-        raise SpecmeterError(f"${TOKEN_VARIABLE} travels in a header: use printable ASCII only.")
-    if not token and not all(ipaddress.ip_address(each).is_loopback for each in resolve(host)):
+class Tokens(NamedTuple):
+    """One that may only send, and one that may also read spend. Empty is not set."""
+
+    send: str
+    read: str
+
+
+def tokens_for(host: str) -> Tokens:
+    """The tokens in the environment. Beyond loopback, senders have to show one."""
+    send, read = map(_token, (TOKEN_VARIABLE, READ_TOKEN_VARIABLE))
+    if send and send == read:
+        raise SpecmeterError(f"${READ_TOKEN_VARIABLE} must differ from ${TOKEN_VARIABLE}.")
+    if not send and not all(ipaddress.ip_address(each).is_loopback for each in resolve(host)):
         raise SpecmeterError(
             f"Listening on {host} lets other machines in, so it needs a token. Set one first: "
             f"export {TOKEN_VARIABLE}=$(openssl rand -hex 32)"
         )
-    return token or None
+    return Tokens(send, read)
+
+
+def _token(variable: str) -> str:
+    token = os.environ.get(variable, "").strip()
+    if not (token.isascii() and token.isprintable()):
+        raise SpecmeterError(f"${variable} travels in a header: use printable ASCII only.")
+    return token
 
 
 def resolve(host: str) -> list[str]:

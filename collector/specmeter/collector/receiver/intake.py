@@ -4,7 +4,7 @@ import asyncio
 import contextlib
 import shutil
 import time
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 from specmeter.collector import otlp
 from specmeter.collector.receiver.refusals import Reason, Refusal
@@ -26,11 +26,21 @@ class Backlog(NamedTuple):
     lag_seconds: float
     free_bytes: int
 
+    @property
+    def obstacle(self) -> str | None:
+        """Why nothing can be stored now, if so."""
+        if self.inbox_bytes >= MAX_INBOX_BYTES:
+            return "the inbox is full: the loader is behind or stopped"
+        # The loader needs space to write before it can remove anything.
+        return "the disk is full" if self.inbox_bytes >= self.free_bytes else None
+
 
 class Intake:
     """Group commit: requests that arrive during one write share the next file and its fsync."""
 
     def __init__(self, home: Home) -> None:
+        self.requests: dict[inbox.Signal, int] = dict.fromkeys(get_args(inbox.Signal), 0)
+        self.sizes = self.requests.copy()
         self._home = home
         self._queue: list[tuple[inbox.Request, asyncio.Future[None]]] = []
         self._writer: asyncio.Task[None] | None = None
@@ -39,11 +49,8 @@ class Intake:
         self._next_survey = 0.0
 
     async def export(self, signal: inbox.Signal, body: bytes, *, is_json: bool = False) -> None:
-        """Return once `body` is on disk, or raise a `Refusal`."""
-        try:
-            request = otlp.to_request(signal, body, is_json=is_json)
-        except otlp.InvalidRequestError as error:
-            raise Refusal(Reason.INVALID, str(error)) from error
+        """Return once `body` is on disk, or raise what `Tally.record` makes a refusal of."""
+        request = otlp.to_request(signal, body, is_json=is_json)
         if not request.body:
             return
         self.hold(len(request.body))
@@ -53,6 +60,8 @@ class Intake:
         if self._writer is None:
             self._writer = asyncio.create_task(self._write_queue())
         await stored
+        self.requests[signal] += 1
+        self.sizes[signal] += len(request.body)
 
     def hold(self, size: int) -> None:
         """Count `size` bytes against the memory that all unfinished requests share."""
@@ -65,20 +74,21 @@ class Intake:
         self._held -= size
 
     def check_room(self) -> Backlog:
-        """The backlog, or a `Refusal` if nothing can be stored now. This may read the disk."""
+        """The backlog, or a `Refusal` if nothing can be stored now."""
+        backlog = self.backlog()
+        if backlog.obstacle:
+            raise Refusal(Reason.UNAVAILABLE, backlog.obstacle)
+        return backlog
+
+    def backlog(self) -> Backlog:
+        """The latest survey. This may read the disk."""
         if time.monotonic() >= self._next_survey:
             started = time.monotonic()
             self._backlog = self._survey()
             # A long inbox is slow to list: give that a twentieth of the time at most.
             pause = max(_SURVEY_EVERY_SECONDS, 20 * (time.monotonic() - started))
             self._next_survey = started + pause
-        backlog = self._backlog
-        if backlog.inbox_bytes >= MAX_INBOX_BYTES:
-            raise Refusal(Reason.UNAVAILABLE, "the inbox is full: the loader is behind or stopped")
-        # The loader needs space to write before it can remove anything.
-        if backlog.inbox_bytes >= backlog.free_bytes:
-            raise Refusal(Reason.UNAVAILABLE, "the disk is full")
-        return backlog
+        return self._backlog
 
     def _survey(self) -> Backlog:
         waiting = inbox.waiting(self._home)

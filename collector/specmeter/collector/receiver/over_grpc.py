@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 import grpc
 
-from specmeter.collector.otlp import MAX_BODY_BYTES
+from specmeter.collector.limits import MAX_BODY_BYTES
 from specmeter.collector.receiver.access import Access
 from specmeter.collector.receiver.intake import Intake
 from specmeter.collector.receiver.refusals import Reason, Refusal, Tally
@@ -36,7 +36,7 @@ def server(intake: Intake, access: Access, tally: Tally) -> grpc.aio.Server:
                     raise Refusal(Reason.INVALID, "no message arrived, or one over the size limit")
                 await intake.export(signal, body)
             except Exception as error:
-                refusal = tally.record(error)
+                refusal = tally.record(error, context.peer())
                 await context.abort(refusal.reason.grpc, str(refusal))
             return b""
 

@@ -1,4 +1,4 @@
-"""OTLP/HTTP, `GET /health` and questions about budgets, as a plain ASGI application."""
+"""OTLP/HTTP, `/health`, `/metrics` and questions about budgets, as a plain ASGI application."""
 
 import asyncio
 import gzip
@@ -11,7 +11,8 @@ from typing import Any, get_args
 import msgspec
 from google.rpc.status_pb2 import Status
 
-from specmeter.collector.otlp import MAX_BODY_BYTES
+from specmeter.collector.limits import MAX_BODY_BYTES, check_size
+from specmeter.collector.receiver import metrics
 from specmeter.collector.receiver.access import Access
 from specmeter.collector.receiver.intake import Intake
 from specmeter.collector.receiver.refusals import Reason, Refusal, Tally
@@ -26,7 +27,6 @@ _Headers = dict[bytes, bytes]
 _JSON = b"application/json"
 _PROTOBUF = b"application/x-protobuf"
 _SIGNALS: dict[str, Signal] = {f"/v1/{signal}": signal for signal in get_args(Signal)}
-_HEALTH = "/health"
 _UPLOAD_SECONDS = 60
 _ADVICE = {
     Reason.UNAUTHENTICATED: (b"www-authenticate", b"Bearer"),
@@ -51,42 +51,52 @@ class App:
         headers: _Headers = dict(scope["headers"])
         media_type = headers.get(b"content-type", b"").partition(b";")[0].strip().lower()
         reply_type = _PROTOBUF if media_type == _PROTOBUF else _JSON
-        reply_headers = [(b"content-type", reply_type)]
+        authorization = headers.get(b"authorization", b"")
+        is_get = scope["method"] in ("GET", "HEAD")
+        reply_headers = []
         status = 200
         try:
             self.access.check_not_web_page(headers)
-            if scope["path"] == _HEALTH and scope["method"] in ("GET", "HEAD"):
+            if is_get and scope["path"] == "/health":
                 backlog = await asyncio.to_thread(self.intake.check_room)
                 reply = msgspec.json.encode({"status": "ok", **backlog._asdict()})
+            elif is_get and scope["path"] == "/metrics":
+                self.access.check_reader(authorization)
+                page = metrics.Metrics(self.intake, self.tally, self.home)
+                reply, reply_type = await asyncio.to_thread(page.render), metrics.MEDIA_TYPE
             elif (scope["path"], scope["method"], media_type) == (asking.PATH, "POST", _JSON):
-                self.access.check_token(headers.get(b"authorization", b""))
-                reply = await asyncio.to_thread(self._answer, await self._read(headers, receive))
+                self.access.check_token(authorization)
+                body, may_read = (
+                    await self._read(headers, receive),
+                    self.access.may_read(authorization),
+                )
+                reply = await asyncio.to_thread(self._answer, body, may_read)
             else:
-                self.access.check_token(headers.get(b"authorization", b""))
+                self.access.check_token(authorization)
                 signal = _route(scope["path"], scope["method"], media_type)
                 body = await self._read(headers, receive)
                 await self.intake.export(signal, body, is_json=media_type == _JSON)
                 reply = b"{}" if reply_type == _JSON else b""
         except Exception as error:
-            refusal = self.tally.record(error)
+            refusal = self.tally.record(error, (scope["client"] or "?")[0])
             status, reply = refusal.reason.http, _status(refusal, reply_type)
             if refusal.reason in _ADVICE:
                 reply_headers.append(_ADVICE[refusal.reason])
-        reply_headers.append((b"content-length", b"%d" % len(reply)))
+        reply_headers += [(b"content-type", reply_type), (b"content-length", b"%d" % len(reply))]
         await send({"type": "http.response.start", "status": status, "headers": reply_headers})
         await send({"type": "http.response.body", "body": reply})
 
-    def _answer(self, body: bytes) -> bytes:
+    def _answer(self, body: bytes, may_read: bool) -> bytes:
         if len(body) > asking.MAX_QUESTION_BYTES:
             raise Refusal(Reason.TOO_LARGE, f"over {asking.MAX_QUESTION_BYTES >> 10} KiB")
         try:
             question = msgspec.json.decode(body, type=asking.Question)
-            return msgspec.json.encode(asking.answer(self.home.path, question))
+            return msgspec.json.encode(asking.answer(self.home.path, question, may_read=may_read))
         except ValueError as error:
             raise Refusal(Reason.INVALID, f"not a question about budgets: {error}") from error
 
     async def _read(self, headers: _Headers, receive: _Receive) -> bytes:
-        _check_size(int(headers.get(b"content-length", 0)))
+        check_size(int(headers.get(b"content-length", 0)))
         event = await receive()
         is_whole = event["type"] == "http.request" and not event["more_body"]
         body = event["body"] if is_whole else await self._read_rest(event, receive)
@@ -99,7 +109,7 @@ class App:
             # Otherwise stalled uploads would keep their share of memory for ever.
             async with asyncio.timeout(_UPLOAD_SECONDS):
                 while event["type"] == "http.request":
-                    _check_size(size + len(event["body"]))
+                    check_size(size + len(event["body"]))
                     self.intake.hold(len(event["body"]))
                     size += len(event["body"])
                     chunks.append(event["body"])
@@ -125,12 +135,6 @@ def _route(path: str, method: str, media_type: bytes) -> Signal:
     return _SIGNALS[path]
 
 
-def _check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        limit = f"{MAX_BODY_BYTES >> 20} MiB"
-        raise Refusal(Reason.TOO_LARGE, f"over {limit} uncompressed; send smaller batches")
-
-
 def _decompress(body: bytes, encoding: bytes) -> bytes:
     """Unpacks one byte past the limit at most, however far the body would expand."""
     if encoding in (b"", b"identity"):
@@ -147,7 +151,7 @@ def _decompress(body: bytes, encoding: bytes) -> bytes:
                 raise EOFError("the stream and the body do not end together")
     except (EOFError, OSError, zlib.error) as error:
         raise Refusal(Reason.INVALID, f"not valid {encoding.decode()}: {error}") from error
-    _check_size(len(plain))
+    check_size(len(plain))
     return plain
 
 

@@ -4,6 +4,7 @@ import asyncio
 import gc
 import threading
 
+import grpc
 import uvicorn
 import uvloop
 
@@ -11,6 +12,7 @@ from specmeter.collector.receiver import addresses, over_grpc, over_http
 from specmeter.collector.receiver.access import Access
 from specmeter.collector.receiver.intake import Intake
 from specmeter.collector.receiver.refusals import Tally
+from specmeter.collector.receiver.tls import Identity
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 
@@ -19,23 +21,41 @@ _GRACE_SECONDS = 5
 _KEEP_ALIVE_SECONDS = 120
 
 
-def run(home: Home, stop: threading.Event, host: str, http_port: int, grpc_port: int) -> None:
+def run(
+    home: Home,
+    stop: threading.Event,
+    host: str,
+    http_port: int,
+    grpc_port: int,
+    tls: Identity | None,
+) -> None:
     """Receive until `stop` is set, then finish the requests in hand."""
     # Converting JSON makes many short-lived objects and no cycles; collecting them is wasted time.
     gc.freeze()
     gc.set_threshold(100_000)
-    uvloop.run(_serve(home, stop, host, http_port, grpc_port))
+    uvloop.run(_serve(home, stop, host, http_port, grpc_port, tls))
 
 
 async def _serve(
-    home: Home, stop: threading.Event, host: str, http_port: int, grpc_port: int
+    home: Home,
+    stop: threading.Event,
+    host: str,
+    http_port: int,
+    grpc_port: int,
+    tls: Identity | None,
 ) -> None:
-    shared = Intake(home), Access(host, addresses.token_for(host)), Tally()
+    if tls:
+        tls.check()
+    shared = Intake(home), Access(host, addresses.tokens_for(host)), Tally()
     grpc_server = over_grpc.server(*shared)
     for address in addresses.resolve(host):
         target = addresses.authority(address, grpc_port)
         try:
-            grpc_server.add_insecure_port(target)
+            if tls:
+                pair = tls.key.read_bytes(), tls.certificate.read_bytes()
+                grpc_server.add_secure_port(target, grpc.ssl_server_credentials([pair]))
+            else:
+                grpc_server.add_insecure_port(target)
         except RuntimeError as error:
             raise SpecmeterError(f"Cannot listen for gRPC on {target}: is it in use?") from error
     # HTTP opens last, so that whoever reaches it can reach gRPC too.
@@ -52,6 +72,8 @@ async def _serve(
         access_log=False,
         proxy_headers=False,
         server_header=False,
+        ssl_certfile=tls.certificate if tls else None,
+        ssl_keyfile=tls.key if tls else None,
         timeout_keep_alive=_KEEP_ALIVE_SECONDS,
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )

@@ -3,9 +3,10 @@
 import enum
 import logging
 import time
-from collections import Counter
 
 from grpc import StatusCode
+
+from specmeter.collector import limits, otlp
 
 _LOG_EVERY_SECONDS = 60
 
@@ -41,26 +42,32 @@ class Tally:
     """Counts refusals and logs a sample, since most exporters keep their errors to themselves."""
 
     def __init__(self) -> None:
-        self.counts: Counter[Reason] = Counter()
+        self.counts = dict.fromkeys(Reason, 0)
         self._quiet_until: dict[Reason, float] = {}
 
-    def record(self, error: Exception) -> Refusal:
+    def record(self, error: Exception, sender: str) -> Refusal:
         """The refusal for `error`. A fault of ours is one to retry: a 500 would lose the data."""
-        foreseen = isinstance(error, Refusal)
-        refusal = (
-            error
-            if isinstance(error, Refusal)
-            else Refusal(Reason.UNAVAILABLE, "internal error; see the server's log")
-        )
+        fault = None
+        match error:
+            case Refusal():
+                refusal = error
+            case otlp.InvalidRequestError():
+                refusal = Refusal(Reason.INVALID, str(error))
+            case limits.TooLargeError():
+                refusal = Refusal(Reason.TOO_LARGE, str(error))
+            case _:
+                fault = error
+                refusal = Refusal(Reason.UNAVAILABLE, "internal error; see the server's log")
         reason = refusal.reason
         self.counts[reason] += 1
         if time.monotonic() >= self._quiet_until.get(reason, 0):
             self._quiet_until[reason] = time.monotonic() + _LOG_EVERY_SECONDS
             _log.warning(
-                "refused a request with %d (%d so far): %.300r",
+                "refused a request from %s with %d (%d so far): %.300r",
+                sender,
                 reason.http,
                 self.counts[reason],
                 str(refusal),
-                exc_info=None if foreseen else error,
+                exc_info=fault,
             )
         return refusal

@@ -27,6 +27,13 @@ class Question(NamedTuple):
     budgets: Sequence[Budget]
 
 
+class Answer(NamedTuple):
+    """Unless `is_whole`, the standings hold no amounts, and leave out the sender's own budgets."""
+
+    standings: list[Standing]
+    is_whole: bool
+
+
 def home_id(home: Path) -> str:
     """Tells a collector that the sender reads the very same ledger."""
     with Notes(home) as notes:
@@ -34,13 +41,14 @@ def home_id(home: Path) -> str:
         return str(notes.get("id")[0])
 
 
-def ask(endpoint: str, headers: Mapping[str, str], question: Question) -> list[Standing] | None:
+def ask(endpoint: str, headers: Mapping[str, str], question: Question) -> Answer | None:
     """The collector's answer, or None if there is no collector that gives one."""
     from http.client import HTTPException
 
     url, body = endpoint.rstrip("/") + PATH, json.dumps(question).encode()
     try:
-        return standings(json.loads(posting.post(url, body, headers, _PATIENCE_SECONDS)))
+        rows, is_whole = json.loads(posting.post(url, body, headers, _PATIENCE_SECONDS))
+        return Answer(standings(rows), is_whole)
     except (OSError, HTTPException, ValueError, TypeError):
         return None
 
@@ -50,7 +58,7 @@ def standings(rows: Iterable[Any]) -> list[Standing]:
     return [Standing(Account(*account), *rest) for account, *rest in rows]
 
 
-def answer(home: Path, question: Question) -> list[Standing]:
+def answer(home: Path, question: Question, *, may_read: bool) -> Answer:
     """The standings of the sender's work, and of no other. A bad question is a `ValueError`."""
     if len(question.work.agents) > _MAX_AGENTS or len(question.budgets) > 4 * rules.MAX_BUDGETS:
         raise ValueError("too many agents or budgets")
@@ -61,6 +69,9 @@ def answer(home: Path, question: Question) -> list[Standing]:
         if budget.per not in ("", "day", "month") or not 0 < budget.limit < 10**25:
             raise ValueError("a budget has no valid period or limit")
     if question.home_id == home_id(home):
-        return []
+        return Answer([], True)
     own = declared.of_home(home)
-    return assessment.assess(home, own, question.budgets, question.work, question.age_seconds)[1]
+    # The sender says who it is. With limits of its own choice it could find anyone's spend.
+    added = question.budgets if may_read else ()
+    found = assessment.assess(home, own, added, question.work, question.age_seconds)[1]
+    return Answer(found if may_read else [each.veiled() for each in found], may_read)

@@ -74,7 +74,7 @@ class Conversation:
         if kind not in _CAN_STOP:
             return {}
         if self._must_ask:
-            self._answer = self._ask() or []
+            self._ask()
         self.watch.hear(self._answer)
         if stop := self.watch.stop(None):
             output: dict[str, Any] = {"continue": False, "stopReason": str(stop)}
@@ -117,20 +117,23 @@ class Conversation:
     def refresh(self, *, may_import: bool) -> None:
         """Learn what has been spent, for the next event. This takes time: nobody may wait."""
         watch = self.watch
-        if self._ask() is None and may_import:
+        heard = self._ask()
+        # The budgets that a collector does not judge are held against this machine's spend.
+        if may_import and (heard is None or (watch.standings and not heard.is_whole)):
             _import(watch.path, self._event.get("transcript_path") or "")
         if url := watch.home.option("webhook"):
             from specmeter.instrumentation.budgets import webhook
 
             webhook.deliver(watch.path, url)
 
-    def _ask(self) -> list[Standing] | None:
-        answer = asking.ask(self._endpoint, self._headers(), self.watch.question())
+    def _ask(self) -> asking.Answer | None:
+        heard = asking.ask(self._endpoint, self._headers(), self.watch.question())
+        answer = self._answer = heard.standings if heard else []
         with Notes(self.watch.path) as notes:
             notes.put(answer, "answer", self.watch.work.conversation, self._topic)
             # So that a new conversation asks before its first call, not during it.
-            notes.put(any(each.level == SPENT for each in answer or ()), "spent", self._topic)
-        return answer
+            notes.put(any(each.level == SPENT for each in answer), "spent", self._topic)
+        return heard
 
 
 def _is_headless() -> bool:

@@ -136,6 +136,12 @@ class Guard:
         heard = asking.ask(endpoint, posting.token_header(), watch.question())
         if heard is None:
             spans.warn_once("no collector answers over HTTP, so budgets may not see new spend")
+        elif watch.standings and not heard.is_whole:
+            spans.warn_once(
+                "the collector applies only its own budgets to a token that may not read, "
+                "so this home's and this repository's do not see new spend"
+            )
+        answer = heard.standings if heard else []
         lifetime = _UNREACHABLE_SECONDS if heard is None else _FRESH_SECONDS
-        self._answers[work] = heard or [], time.monotonic() + lifetime
-        return heard or []
+        self._answers[work] = answer, time.monotonic() + lifetime
+        return answer

@@ -88,15 +88,27 @@ class Standing(NamedTuple):
 
     @property
     def is_incomplete(self) -> bool:
-        return self.unit == "usd" and self.unpriced_tokens > 0
+        return self.unit != "tokens" and self.unpriced_tokens > 0
+
+    @property
+    def is_veiled(self) -> bool:
+        return self.unit == "level"
+
+    def veiled(self) -> "Standing":
+        """Only the threshold reached, whether any usage has no price, and the verdict."""
+        return Standing(self.account, "level", 100, self.level, int(self.is_incomplete), self.stops)
 
     @property
     def amounts(self) -> str:
+        if self.is_veiled:
+            return "set by the collector"
         if self.unit == "tokens":
             return f"{self.used:,} of {self.limit:,} tokens"
         return f"{dollars(self.used)} of {dollars(self.limit)}"
 
     def __str__(self) -> str:
+        if self.is_veiled:
+            return f"{self.account} has reached {self.level}% of its budget ({self.amounts})"
         unpriced = f", plus {self.unpriced_tokens:,} unpriced tokens" if self.is_incomplete else ""
         return f"{self.account} has used {self.percent}% of its budget ({self.amounts}{unpriced})"
 

@@ -97,7 +97,10 @@ def _spend_parts(current: Conversation, ledger: Ledger) -> Iterator[str]:
     if standing and standing not in told:
         whose = "" if standing.account == own else f"{standing.account} "
         unpriced = " + unpriced" if standing.is_incomplete else ""
-        yield f"{whose}{standing.amounts} ({standing.percent}%){unpriced}"
+        used = f"{standing.amounts} ({standing.percent}%)"
+        if standing.is_veiled:
+            used = f"budget at {standing.level}%" if standing.level else f"budget < {rules.WARN}%"
+        yield f"{whose}{used}{unpriced}"
 
 
 def _window(status: Mapping[str, Any], reported: Mapping[str, Any]) -> int:

@@ -77,6 +77,16 @@ class Ledger(_Store):
         )
         return Spend(*found.fetchone() or ())
 
+    def latest_specs(self, most: int) -> dict[str, Spend]:
+        """The sums of the SPECs that changed last; of those that changed together, the dearest."""
+        found = self.sql.execute(
+            "select name, nanos, tokens, unpriced_tokens, changed_at from spend"
+            " where (kind, agent, period) = ('spec', '', '') and tokens + abs(nanos) > 0"
+            " order by changed_at desc, nanos desc limit ?",
+            [most],
+        )
+        return {name: Spend(*sums) for name, *sums in found}
+
     def latest_call(self, conversation: str) -> tuple[str | None, str | None, float | None]:
         """Of a coding agent's latest call: a SPEC stated for it, its team, and its read ratio."""
         found = self.sql.execute(

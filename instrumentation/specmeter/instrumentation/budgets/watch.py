@@ -46,7 +46,7 @@ class Watch:
 
     def hear(self, answer: Iterable[Standing]) -> None:
         """Add a collector's standings. Of two views of one budget, the fuller counts."""
-        both = sorted([*self.standings, *answer], key=lambda standing: standing.used)
+        both = sorted([*self.standings, *answer], key=lambda each: (each.used, each.stops))
         self.standings = list({standing.key: standing for standing in both}.values())
 
     def worst(self) -> Standing | None:
@@ -73,10 +73,12 @@ class Watch:
 
                 said.append(handoff.warn(self, standing))
             if standing.is_incomplete and self.is_new(standing.account, "unpriced"):
+                count, counted = f"{standing.unpriced_tokens:,}", rules.dollars(standing.used)
+                if standing.is_veiled:
+                    count, counted = "some", "its budget shows"
                 said.append(
-                    f"specmeter: {standing.unpriced_tokens:,} tokens of {standing.account} have "
-                    f"no price, so it has spent more than {rules.dollars(standing.used)}. "
-                    "See `specmeter prices`."
+                    f"specmeter: {count} tokens of {standing.account} have no price, "
+                    f"so it has spent more than {counted}. See `specmeter prices`."
                 )
         return said
 
