@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from specmeter.instrumentation.routing import Routing
 from specmeter.warehouse import reader, reports
-from specmeter.warehouse.engine import literal, model, over
+from specmeter.warehouse.engine import model, over
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.repricing import reprice
@@ -15,7 +15,10 @@ from specmeter.warehouse.reports import Filters
 from specmeter.warehouse.rows import Rows
 
 _CHOICES = pa.schema(
-    {**dict.fromkeys(("agent", "sent_model", "new_model"), pa.string()), "is_side_call": pa.bool_()}
+    {
+        **dict.fromkeys(("agent", "sent_model", "new_model", "new_tier"), pa.string()),
+        "is_side_call": pa.bool_(),
+    }
 )
 
 Choice = Callable[[Mapping[str, Any]], str | None]
@@ -73,14 +76,7 @@ def _compare(home: Home, filters: Filters, choose: Choice, tier: str | None = No
     with reader.connect(home) as snapshot:
         snapshot.execute(f"create temp table alike as {over(model('alike_calls'), chosen=calls)}")
         kinds = reader.fetch(snapshot, "select distinct agent, sent_model, is_side_call from alike")
-        choices = [kind | {"new_model": choose(kind)} for kind in kinds.records()]
+        choices = [kind | {"new_model": choose(kind), "new_tier": tier} for kind in kinds.records()]
         snapshot.register("choices", pa.Table.from_pylist(choices, _CHOICES))
-        moved = f"""
-            select alike.*, choices.new_model, {literal(tier) if tier else "null"} as new_tier
-            from alike inner join choices
-                on alike.agent is not distinct from choices.agent
-                and alike.sent_model = choices.sent_model
-                and alike.is_side_call = choices.is_side_call
-        """
-        reprice(snapshot, home, moved)
+        reprice(snapshot, home, model("moved_calls"))
         return reader.fetch(snapshot, model("alternatives"))

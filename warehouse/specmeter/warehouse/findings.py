@@ -1,6 +1,6 @@
 """SQL for `findings` under a user's filters. The terminal and the dashboard share it."""
 
-from specmeter.warehouse import cache
+from specmeter.warehouse import cache, work
 from specmeter.warehouse.engine import model, over
 from specmeter.warehouse.reports import Filters
 
@@ -10,9 +10,10 @@ def ranked(filters: Filters, most: int | None = None, *, totals: bool = False) -
     misses = cache.narrowed("cache_misses", filters)
     of_cache = over(model("public/cache_findings"), cache_misses=misses)
     sums = ", count(*) over () as findings, sum(saving_usd) over () as total_usd"
+    inputs = {"cache_findings": f"({of_cache})", "work_findings": f"({work.findings(filters)})"}
     return f"""
         select *{sums if totals else ""}
-        from ({over(model("public/findings"), cache_findings=f"({of_cache})")})
+        from ({over(model("public/findings"), **inputs)})
         order by rank
         {f"limit {most:d}" if most else ""}
     """

@@ -37,16 +37,18 @@ def command(seed: int, folder: Path | None, dashboard_port: int, no_dashboard: b
     click.echo("Starting specmeter in a home of its own...", err=True)
     import datetime as dt
 
-    from specmeter.cli.demo import plan, stage, summary, team
+    from specmeter.cli.demo import plan, quality, stage, summary, team
 
     with (
         stage.new_home(folder) as home,
         stage.serving(home, None if no_dashboard else dashboard_port) as server,
     ):
-        sessions = plan.sessions(seed, dt.datetime.now(dt.UTC))
+        now = dt.datetime.now(dt.UTC)
+        sessions = plan.sessions(seed, now)
         for done, ledger in enumerate(team.play(sessions, server.http_url, seed), start=1):
             step = f"{done} of {len(plan.DEVELOPERS)}"
             click.echo(f"Simulated developer {step}: {len(ledger):,} model calls sent", err=True)
+        quality.play(server.http_url, seed, now)
         click.echo("Loading and pricing...", err=True)
         stage.wait_until_loaded(home)
 

@@ -3,7 +3,7 @@
 import click
 
 from specmeter.cli import output
-from specmeter.warehouse import reader, reports
+from specmeter.warehouse import findings, reader, reports
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows, usd
 
@@ -12,7 +12,7 @@ _ROWS = 7
 
 
 def show(home: Home) -> None:
-    """Print the costliest SPECs, agents and models, the total, and what the total leaves out."""
+    """Print the costliest SPECs, agents and models, the total, and the largest findings."""
     everything = reports.Filters()
     for by in (["spec"], ["agent"], ["provider", "model"]):
         rows = reader.query(home, reports.usage(by, everything))
@@ -25,3 +25,6 @@ def show(home: Home) -> None:
     (total,) = reader.query(home, reports.gaps(everything)).records()
     click.echo(f"\n{total['calls']:,} simulated calls cost ${usd(total['cost_usd'])}.")
     click.echo("\n".join([*reports.caveats(total), ""]))
+    largest = f"select cause, spec_id, agent, saving_usd from ({findings.ranked(everything, 3)})"
+    output.show(reader.query(home, largest), "table")
+    click.echo("See `advise` for all the findings, and what to do about each.\n")

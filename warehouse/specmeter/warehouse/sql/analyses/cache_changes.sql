@@ -95,7 +95,7 @@ judged as (
 streaks as (
     select
         *,
-        count(*) filter (where sign is distinct from 'unknown') over in_order as streak,
+        count(*) filter (where sign is null) over in_order as streak,
         count(*) filter (where sign = 'compaction') over in_order as stretch
     from judged
     window in_order as (partition by thread order by turn)
@@ -103,10 +103,10 @@ streaks as (
 
 select
     * exclude (sign, streak),
+    count(*) filter (where sign = 'unknown') over (partition by thread, streak) >= 3 as is_churning,
     case
         when sign is distinct from 'unknown' then sign
-        when count(*) filter (where sign = 'unknown') over (partition by thread, streak) >= 3
-            then 'prefix_churn'
+        when is_churning then 'prefix_churn'
         when growth < 1 then 'compaction'
         else 'unknown'
     end as cause,

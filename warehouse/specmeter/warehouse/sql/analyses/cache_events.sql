@@ -1,18 +1,25 @@
--- One row a miss, a hit that only the long lifetime made possible, or a point
--- at which to clear. `tokens` are those at stake; `write_tokens` of them were
--- paid as writes, and the rest as input (a miss) or as reads (the others).
+-- One row a miss, a hit that the long lifetime may have made possible, or a
+-- point at which to clear. `tokens` are those at stake; `write_tokens` of them
+-- were paid as writes, and the rest as input (a miss) or as reads (the others).
 with
 
 openings as (
     select
         seq,
-        case when is_short then 'below_minimum' else 'first_call' end as kind,
-        -- What siblings could have shared.
-        least(cached, fixed_tokens) as tokens,
+        case
+            when is_short then 'below_minimum'
+            when reads > 0 then 'warm_start'
+            else 'first_call'
+        end as kind,
+        -- What other threads could have shared.
+        case when reads > 0 then reads else least(cached, fixed_tokens) end as tokens,
         writes as write_tokens,
-        turn > 1 or is_overtaken as has_sibling
+        turn > 1 or is_overtaken as has_sibling,
+        short_seconds as lifetime_seconds,
+        long_seconds,
+        case when fixed_tokens is not null then last_at end as last_at
     from cache_turns
-    where is_short or (
+    where is_short or (turn = 1 and reads > 0 and fixed_tokens is not null) or (
         reads = 0 and (writes > 0 or (is_inferred and next_reads > 0))
         and (turn = 1 or seq in (select seq from cache_changes where cause = 'first_call'))
     )
@@ -59,6 +66,7 @@ events as (
         case
             when cause = change then detail
             when cause = 'idle_expiry' and change is not null then 'also ' || change
+            when cause = 'idle_expiry' and is_churning then 'also prefix_churn'
             when seq in (from waits) then 'waiting for subagents'
         end as detail
     from cache_changes
@@ -93,18 +101,23 @@ select
     idle_seconds,
     lifetime_seconds,
     long_seconds,
+    last_at,
     detail,
     tokens,
     coalesce(write_tokens, 0) as write_tokens,
     coalesce(long_tokens, least(coalesce(cache_write_long_tokens, 0), write_tokens), 0)
         as write_long_tokens,
     case
-        when kind = 'first_call' and purpose = 'chat' and (
+        when kind in ('first_call', 'warm_start') and purpose = 'chat' and (
             system_hash is not null
-            or (agent not in ('custom', 'subagent') and (conversation_id is not null or has_sibling))
+            or agent not in ('custom', 'subagent') and (conversation_id is not null or has_sibling)
         ) then hash(
             user_name, service, agent, sent_model, tools_hash, system_hash,
-            case when system_hash is null then spec_id end
+            case when system_hash is null then spec_id end,
+            case
+                when system_hash is null and not coalesce(ended_at > started_at, false)
+                    then conversation_id
+            end
         )
     end as prefix_key,
     -- An entry can be read once the answer begins. Transcripts give no duration.

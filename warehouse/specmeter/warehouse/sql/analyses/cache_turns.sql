@@ -45,8 +45,11 @@ turns as (
         hash(call_id) as tiebreak,
         short_seconds,
         long_seconds,
-        -- The tools and the system prompt. Four characters a token errs on the low side.
-        (system_size + coalesce(tools_size, 0)) // 4 as fixed_tokens,
+        -- The tools and the system prompt. Four characters a token errs on the
+        -- low side. A size without a hash may be that of only a part.
+        case
+            when system_hash is not null then (system_size + coalesce(tools_size, 0)) // 4
+        end as fixed_tokens,
         cache_read_tokens as reads,
         cache_write_tokens as writes,
         uncached_input_tokens + reads + writes as inputs,
@@ -64,6 +67,7 @@ select
     lag(cached) over in_order as left_cached,
     date_diff('millisecond', lag(started_at) over in_order, started_at) as idle_ms,
     lead(reads) over in_order as next_reads,
+    max(started_at) over (partition by thread) as last_at,
     lead(started_at) over in_order < ended_at as is_overtaken
 from turns
 window in_order as (partition by thread order by started_at, tiebreak)

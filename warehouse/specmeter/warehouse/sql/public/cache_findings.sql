@@ -40,6 +40,9 @@ advice (cause, what, action) as (
     )
 ),
 
+-- A turn that a loop wasted is claimed whole by that finding, its miss included.
+wasted as (select distinct unnest(call_ids) as wasted_id from loops where wasted_usd is not null),
+
 summed as (
     select
         cause,
@@ -50,11 +53,13 @@ summed as (
         max(started_at) as last_at,
         count(*) as occurrences,
         sum(lost_tokens) as lost_tokens,
-        sum(excess_cost_usd) as saving_usd,
+        sum(case when wasted_id is null then excess_cost_usd else 0 end) as saving_usd,
+        sum(excess_cost_usd) as saving_alone_usd,
         sum(plan_list_usd) as plan_list_usd,
         bool_or(is_estimate) as is_estimate,
         arg_max(call_id, (lost_tokens, call_id), 5) as call_ids
     from cache_misses
+    left join wasted on call_id = wasted_id
     where is_avoidable
     group by cause, spec_id, agent, subject
 )
@@ -68,6 +73,7 @@ select
     last_at,
     occurrences,
     saving_usd,
+    saving_alone_usd,
     plan_list_usd,
     is_estimate,
     call_ids,
@@ -79,4 +85,4 @@ select
     action
 from summed
 inner join advice on coalesce(subject, summed.cause) = advice.cause
-where saving_usd is distinct from 0 or plan_list_usd <> 0
+where saving_alone_usd is distinct from 0 or plan_list_usd <> 0

@@ -6,10 +6,10 @@ siblings as (
         seq,
         least(tokens, lag(tokens) over starts) as shared_tokens,
         started_at < lag(started_at + to_milliseconds(writing_ms)) over starts
-        and shared_tokens >= 0.8 * greatest(tokens, lag(tokens) over starts) as is_parallel
+        and shared_tokens >= greatest(512, 0.8 * tokens, 0.8 * lag(tokens) over starts) as is_parallel
     from stored_cache_events()
-    where prefix_key is not null
-    window starts as (partition by prefix_key order by started_at, hash(call_id))
+    where prefix_key is not null and kind = 'first_call'
+    window starts as (partition by prefix_key order by started_at, call_id)
 ),
 
 misses as (
@@ -25,7 +25,7 @@ misses as (
         end as lost_tokens
     from stored_cache_events() as events
     left join (from siblings where is_parallel) using (seq)
-    where kind not in ('long_hit', 'clearing')
+    where kind not in ('long_hit', 'warm_start', 'clearing')
 ),
 
 priced as (
@@ -65,7 +65,7 @@ select
     case when billing_mode = 'plan' then excess else 0 end as plan_list_usd,
     previous_call_id,
     idle_seconds,
-    lifetime_seconds,
+    case when previous_call_id is not null then lifetime_seconds end as lifetime_seconds,
     long_seconds as long_lifetime_seconds,
     billing_mode,
     price_id

@@ -1,13 +1,23 @@
+with
+
+advice as (
+    from cache_findings
+    union all by name
+    select *, saving_usd as saving_alone_usd, 0 as plan_list_usd from work_findings
+)
+
 select
     row_number() over (
-        order by saving_usd desc nulls last, plan_list_usd desc, cause, spec_id, agent, subject
+        order by
+            saving_usd desc nulls last, plan_list_usd desc, occurrences desc,
+            cause, spec_id, agent, subject
     ) as rank,
     cause,
     spec_id,
     agent,
     subject,
     saving_usd,
-    saving_usd as saving_alone_usd,
+    saving_alone_usd,
     plan_list_usd,
     is_estimate,
     occurrences,
@@ -16,4 +26,4 @@ select
     call_ids,
     evidence,
     action
-from cache_findings
+from advice
