@@ -38,9 +38,9 @@ carried as (
         reader_id,
         turns - coalesce(last_value(if(is_restart, turns, null) ignore nulls) over later, 0) as sends,
         paid - coalesce(last_value(if(is_restart, paid, null) ignore nulls) over later, 0)
-        + if(sends > 0, entry, 0) as rate,
+        + entry as rate,
         avoidable - coalesce(last_value(if(is_restart, avoidable, null) ignore nulls) over later, 0)
-        + if(sends > 0 and not is_entry_wasted, entry, 0) as avoidable_rate
+        + if(is_entry_wasted, 0, entry) as avoidable_rate
     from ahead
     where is_restart or not is_turn
     window later as (partition by thread order by place desc rows unbounded preceding)
@@ -51,8 +51,8 @@ uses as (
         timeline.*,
         carried.reader_id,
         carried.sends,
-        carried.rate,
-        carried.avoidable_rate,
+        if(carried.sends = 0, 0, carried.rate) as paid_rate,
+        if(carried.sends = 0, 0, carried.avoidable_rate) as spare_rate,
         -- The diet's result is also that of the shell call that ran it.
         case
             when tool = 'diet' and original_tokens is not null then null
@@ -90,10 +90,12 @@ select
     cast(sum(tokens - overhead) as bigint) as data_tokens,
     cast(sum(saved) as bigint) as saved_tokens,
     try_cast(sum(tokens * sends) as bigint) as carried_tokens,
-    try_cast(sum(tokens * rate) // 1000000 as bigint) as carried_micros,
-    try_cast(sum(saved * rate) // 1000000 as bigint) as saved_micros,
-    try_cast(sum((tokens - 8000) * avoidable_rate) filter (where tokens > 8000) // 1000000 as bigint)
+    try_cast(sum(tokens * paid_rate) // 1000000 as bigint) as carried_micros,
+    try_cast(sum(saved * paid_rate) // 1000000 as bigint) as saved_micros,
+    try_cast(sum((tokens - 8000) * spare_rate) filter (where tokens > 8000) // 1000000 as bigint)
         as excess_micros
 from uses
 inner join thread_totals using (thread)
 group by all
+-- In this order the rows compress best.
+order by thread_totals.seq
