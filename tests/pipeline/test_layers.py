@@ -204,6 +204,20 @@ def test_a_transcript_tells_who_let_a_destructive_command_run(
     assert len(warehouse.rows("from unapproved_calls")) == unapproved
 
 
+def test_a_server_that_codex_calls_from_a_script_is_not_idle(warehouse):
+    started = {"conversation.id": "x", "mcp_servers": "shop, wiki"}
+    called = {"conversation.id": "x", "call_id": "exec-1", "tool_name": "a", "mcp_server": "shop"}
+    warehouse.load(
+        event("codex.conversation_starts", started, scope="codex"),
+        event("codex.tool_result", called, scope="codex"),
+    )
+
+    assert dict(warehouse.rows("select mcp_server, calls from loaded_servers")) == {
+        "shop": 1,
+        "wiki": 0,
+    }
+
+
 def test_a_spike_is_measured_against_the_days_before_it(warehouse):
     def days(agent, inputs):
         spec = {names.SPEC_ID: None}

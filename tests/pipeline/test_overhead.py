@@ -120,10 +120,11 @@ def test_a_server_that_is_loaded_and_never_called_is_priced(warehouse):
     loaded = digests.tools([padded("wiki"), padded("shop"), {"name": "Bash"}])
     threads = [Thread(c).turn(**loaded).turn(read=9000, **loaded) for c in "abc"]
     threads[0].tool("find", **{names.MCP_SERVER: "shop"})
+    threads[1].tool("mcp__shop__find")
     warehouse.load(*(r for thread in threads for r in thread.requests))
 
     assert [(r["mcp_server"], r["idle_conversations"]) for r in section(warehouse, "loaded")] == [
-        ("shop", 2),
+        ("shop", 1),
         ("wiki", 3),
     ]
     assert warehouse.rows("select cause, subject, saving_usd, is_estimate from work_findings") == [

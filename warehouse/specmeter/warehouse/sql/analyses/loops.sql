@@ -41,9 +41,10 @@ turns as (
         max(tool) as tool,
         sum(cost_usd) filter (where is_turn) as cost_usd,
         bool_and(is_repeat) filter (where call_id is null) as is_repeat,
-        unnest(
-            if(bool_and(is_repeat or has_failed) filter (where call_id is null), [true, false], [false])
-        ) as is_fruitless
+        -- A fruitless turn counts towards the cap as well.
+        unnest(if(
+            bool_and(is_repeat or has_failed) filter (where call_id is null), [true, false], [false]
+        )) as is_fruitless
     from numbered
     where turn > 0
     group by thread, turn

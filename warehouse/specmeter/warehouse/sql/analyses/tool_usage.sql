@@ -2,6 +2,7 @@
 -- send their results again with each later turn. Money is in millionths.
 with
 
+-- Running totals of the turns that come later.
 ahead as (
     select
         seq,
@@ -9,8 +10,7 @@ ahead as (
         place,
         is_turn,
         -- A context that loses a fifth was compacted or cleared.
-        is_turn and input_tokens < 0.8 * lead(if(is_turn, input_tokens, null) ignore nulls) over later
-            as is_restart,
+        input_tokens < 0.8 * lead(input_tokens ignore nulls) over later as is_restart,
         sum(cast(is_turn as integer)) over later as turns,
         sum(held_rate) over later as paid,
         -- A wasted turn is saved whole by ending its loop, and must not be saved twice.
@@ -32,11 +32,13 @@ ahead as (
     window later as (partition by thread order by place desc rows unbounded preceding)
 ),
 
+-- Less those from the next restart on.
 carried as (
     select
         seq,
         reader_id,
-        turns - coalesce(last_value(if(is_restart, turns, null) ignore nulls) over later, 0) as sends,
+        turns - coalesce(last_value(if(is_restart, turns, null) ignore nulls) over later, 0)
+            as sends,
         paid - coalesce(last_value(if(is_restart, paid, null) ignore nulls) over later, 0)
         + entry as rate,
         avoidable - coalesce(last_value(if(is_restart, avoidable, null) ignore nulls) over later, 0)

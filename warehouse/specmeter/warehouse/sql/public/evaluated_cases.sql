@@ -13,8 +13,9 @@ results as (
             when error_type is not null then null
             when regexp_full_match(verdict, 'pass(ed)?|correct|relevant|success|true|yes|ok|good')
                 then true
-            when regexp_full_match(verdict, 'fail(ed|ure)?|(in|ir|not.)(correct|relevant)|false|no|bad')
-                then false
+            when regexp_full_match(
+                verdict, 'fail(ed|ure)?|(in|ir|not.)(correct|relevant)|false|no|bad'
+            ) then false
             when score between 0 and 1 then score >= 0.5
         end as has_passed
     from stored_notes()
@@ -35,11 +36,15 @@ cases as (
 ),
 
 judged_calls as (
-    select 'response' as judged, call_id as case_id, spec_id, agent, agent_version, sent_model, team, cost_usd
+    select
+        'response' as judged,
+        call_id as case_id,
+        spec_id, agent, agent_version, sent_model, team, cost_usd
     from stored_calls()
     where row_type = 'call' and call_id in (select case_id from cases where judged = 'response')
     union all
-    select 'conversation', conversation_id, spec_id, agent, agent_version, sent_model, team, cost_usd
+    select
+        'conversation', conversation_id, spec_id, agent, agent_version, sent_model, team, cost_usd
     from stored_calls()
     where
         row_type = 'call'

@@ -54,7 +54,10 @@ used as (
         regexp_replace(mcp_server, '[^\w-]', '_', 'g') as mcp_server,
         count(*) as calls
     from (
-        select conversation_id, mcp_server from stored_tool_calls()
+        select
+            conversation_id,
+            coalesce(mcp_server, if(tool like 'mcp%', split_part(tool, '__', 2), null)) as mcp_server
+        from stored_tool_calls()
         union all
         select conversation_id, mcp_server from stored_notes() where note = 'use'
     )

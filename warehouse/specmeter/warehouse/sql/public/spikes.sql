@@ -20,7 +20,8 @@ compared as (
         max(cost_usd) over earlier as highest_usd
     from days
     window earlier as (
-        partition by dimension, spec_id, agent order by day rows between 28 preceding and 1 preceding
+        partition by dimension, spec_id, agent
+        order by day rows between 28 preceding and 1 preceding
     )
 )
 

@@ -20,7 +20,8 @@ anti join (
         when used.tool_call_id = decided.tool_call_id then true
         -- A script asks for each of its commands while it runs.
         when used.tool is distinct from decided.tool then used.tool = 'exec'
-            and epoch_ms(decided.decided_at) - epoch_ms(used.started_at) between 0 and used.duration_ms
+            and epoch_ms(decided.decided_at) - epoch_ms(used.started_at)
+            between 0 and used.duration_ms
         when used.tool_call_id is null or decided.tool_call_id is null
             then epoch_ms(decided.decided_at) - epoch_ms(used.started_at)
             between -60000 and greatest(used.duration_ms, 0)

@@ -86,7 +86,9 @@ unused as (
         from loaded_servers
         window server as (partition by mcp_server)
         qualify sum(calls) over server = 0 and count(*) over server >= 3
-    )
+    ) as idle
+    -- An agent that reports no tool calls at all may still be making them.
+    where exists (from tool_usage where tool_usage.agent is not distinct from idle.agent)
     group by spec_id, agent, mcp_server
 ),
 
@@ -106,11 +108,13 @@ looping as (
                 '{:,} turns in a row only repeated tool calls and got the same results.', max(turns)
             )
             when 'no_progress' then format('{:,} turns in a row got only errors.', max(turns))
-            when 'iteration_cap' then format('A run took {:,} turns with no person in it.', max(turns))
+            when 'iteration_cap'
+                then format('A run took {:,} turns with no person in it.', max(turns))
             else format('{:,} calls held up their run for over ten minutes.', count(*))
         end as evidence,
         case cause
-            when 'repeated_tool_calls' then 'Stop the run, or ask a person, at the third identical call.'
+            when 'repeated_tool_calls'
+                then 'Stop the run, or ask a person, at the third identical call.'
             when 'no_progress' then 'Stop the run, or ask a person, at the third failure in a row.'
             when 'iteration_cap' then 'Cap the turns of a run, and have a person check before more.'
             else 'Give the call a timeout, or run it in the background.'
@@ -232,7 +236,8 @@ surges as (
         day + interval 86399 second as last_at,
         1 as occurrences,
         format('The day cost {:.0f} times the usual.', times_baseline) as evidence,
-        'Find the conversation that did it, and set a daily limit with `specmeter budget`.' as action
+        'Find the conversation that did it, and set a daily limit with `specmeter budget`.'
+            as action
     from spikes
 )
 
