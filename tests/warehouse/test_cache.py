@@ -301,6 +301,15 @@ def test_a_plan_owes_nothing_and_no_price_is_not_zero(warehouse):
     ]
 
 
+def test_absurd_counts_and_times_do_not_stop_a_batch(warehouse):
+    huge = {"system_hash": "a", "system_size": 2**63 - 1, "tools_size": 2**63 - 1}
+    warehouse.load(
+        *(call("huge", n, write=2**61) for n in range(9)),
+        *pair("late", 3 * 10**9, huge, huge),
+    )
+    assert warehouse.rows("select agent, cause from findings") == [("late", "idle_expiry")]
+
+
 def test_arrival_order_changes_nothing(loaded, warehouse):
     calls = [*WORKED, *(each for calls, _ in CASES.values() for each in calls)]
     random.Random(1).shuffle(calls)

@@ -71,7 +71,7 @@ def _paragraph(finding: dict[str, Any]) -> list[str]:
         notes.append(f"${usd(finding['plan_list_usd'])} at list price under a flat plan")
     if notes:
         worth += f" ({'; '.join(notes)})"
-    about = [finding["spec_id"] or "(unattributed)", finding["agent"], finding["subject"]]
+    about = [finding["spec_id"], finding["agent"], finding["subject"]]
     calls = finding["call_ids"]
     return [
         f"{finding['rank']}. {worth}  {finding['cause']}  {', '.join(filter(None, about))}",

@@ -25,15 +25,19 @@ openings as (
     )
 ),
 
+pauses as (from cache_changes where cause = 'idle_expiry'),
+
 -- Pauses in which the rest of the conversation went on working.
 waits as (
-    select distinct pauses.seq
-    from thread_calls as others
-    inner join (from cache_changes where cause = 'idle_expiry') as pauses
-        on others.conversation_id = pauses.conversation_id
-        and others.started_at < pauses.started_at
-        and others.started_at > pauses.started_at - to_seconds(pauses.lifetime_seconds)
-    where others.purpose = 'chat' and others.row_type = 'call'
+    select pauses.seq
+    from pauses
+    asof inner join (
+        from thread_calls
+        where purpose = 'chat' and conversation_id in (select conversation_id from pauses)
+            and row_type = 'call'
+    ) as others
+        on pauses.conversation_id = others.conversation_id and pauses.started_at > others.started_at
+    where date_diff('second', others.started_at, pauses.started_at) < pauses.lifetime_seconds
 ),
 
 -- A cleared context is built again to 50,000 tokens, and each call up to the
@@ -60,7 +64,7 @@ events as (
         case when cause is null then reads else unread end as tokens,
         case when cause is not null then least(unread, writes) end as write_tokens,
         previous_call_id,
-        cast(idle_ms // 1000 as integer) as idle_seconds,
+        idle_ms // 1000 as idle_seconds,
         lifetime_seconds,
         long_seconds,
         case

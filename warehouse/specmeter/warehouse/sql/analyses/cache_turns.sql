@@ -48,7 +48,7 @@ turns as (
         -- The tools and the system prompt. Four characters a token errs on the
         -- low side. A size without a hash may be that of only a part.
         case
-            when system_hash is not null then (system_size + coalesce(tools_size, 0)) // 4
+            when system_hash is not null then system_size // 4 + coalesce(tools_size, 0) // 4
         end as fixed_tokens,
         cache_read_tokens as reads,
         cache_write_tokens as writes,
@@ -58,7 +58,9 @@ turns as (
         case when is_inferred then inputs else reads + writes end as cached
     from thread_calls
     inner join caches using (sent_model)
-    where row_type = 'call' and purpose <> 'embeddings' and not is_total and inputs > 0
+    where row_type = 'call' and purpose <> 'embeddings' and not is_total
+        -- One absurd count must not overflow a sum, which would stop its batch.
+        and inputs between 1 and 1000000000
 )
 
 select
