@@ -30,6 +30,7 @@ _STREAMLIT_FLAGS = (
     "--server.headless=true",
     "--server.showEmailPrompt=false",
     "--server.fileWatcherType=none",
+    "--server.maxUploadSize=1024",
     "--browser.gatherUsageStats=false",
     f"--browser.serverAddress={DASHBOARD_HOST}",
     "--client.toolbarMode=minimal",
@@ -68,9 +69,12 @@ def _dashboard(_home: Home, stop: threading.Event, port: str) -> None:
 
     from streamlit import net_util
     from streamlit.web import cli
+    from streamlit.web.server.starlette import starlette_websocket
 
     from specmeter.dashboard import APP, theme
 
+    # No setting keeps out a page that is served from another port of localhost.
+    vars(starlette_websocket)["is_url_from_allowed_origins"] = lambda _: False
     # No setting stops these look-ups, which any web page can set off with a foreign Origin.
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     looks = [f"--theme.{option}={value}" for option, value in theme.OPTIONS.items()]

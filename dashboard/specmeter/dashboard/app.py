@@ -11,6 +11,7 @@ PAGES = {
     "overview": "Overview",
     "specs": "SPECs",
     "conversation": "Conversation",
+    "findings": "Findings",
     "agents": "Agents and models",
     "cache": "Cache",
     "tools": "Tools and MCP",

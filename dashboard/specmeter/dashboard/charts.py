@@ -15,7 +15,7 @@ from specmeter.dashboard.show import Opener
 Spec = dict[str, Any]
 
 DOLLARS = {"format": "$,~f", "tickCount": 5, "title": None}
-LEGEND = {"orient": "bottom", "title": None, "labelLimit": 170, "symbolType": "circle"}
+LEGEND = {"orient": "bottom", "title": None, "labelLimit": 170, "symbolType": "circle", "offset": 6}
 _TIME_UNITS = {"hour": "yearmonthdatehours", "day": "yearmonthdate", "week": "yearmonthdate"}
 _LABEL = {"type": "text", "color": "currentColor", "fontSize": 12}
 
@@ -40,6 +40,9 @@ def bars(
         | {"value": float(row[value] or 0), "colour": _colour(row, name, value, limit)}
         for index, row in enumerate(rows)
     ]
+    if rows[-1].get("is_folded") and marks[-1]["value"] > marks[0]["value"]:
+        # The sum of a long tail would dwarf the bars that matter, so it is only written.
+        marks[-1]["value"] = 0
     values = [0, limit or 0, *(each["value"] for each in marks)]
     # The room on the right is for the labels.
     scale = {"domain": [min(values), max(values) + (max(values) - min(values) or 1) * 0.22]}
@@ -62,7 +65,7 @@ def bars(
     draw(card, title, marks, {"layer": layers, "height": {"step": 30}}, rows, opens)
 
 
-def over_time(title: str, result: Result, *, opens: Opener, height: int = 250) -> None:
+def over_time(title: str, result: Result, *, opens: Opener, height: int = 275) -> None:
     """The rows of `spend.over_time`, stacked."""
     caption = f"Click a bar to see that {'week' if 'week' in result.rows.columns else 'day'}."
     if not (card := show.panel(title, result, caption, "None of this usage has a cost.")):
@@ -75,7 +78,12 @@ def over_time(title: str, result: Result, *, opens: Opener, height: int = 250) -
         for index, row in enumerate(rows)
     ]
     places = dict(sorted({each["place"]: each[series] for each in marks}.items()))
-    axis = {"format": "%b %-d, %H:%M" if period == "hour" else "%b %-d", "tickCount": 7}
+    axis: Spec = {"format": "%b %-d, %H:%M" if period == "hour" else "%b %-d", "tickCount": 7}
+    if period == "day":
+        # Each label stands under the middle of its day's bar.
+        first, last = marks[0]["at"], marks[-1]["at"]
+        noons = pd.date_range(first, last, freq=f"{(last - first).days // 8 + 1}D")
+        axis["values"] = [f"{day:%Y-%m-%d}T12:00" for day in noons]
     encoding = {
         "x": {
             "field": "at",
@@ -120,7 +128,7 @@ def waterfall(title: str, result: Result, *, caption: str, opens: Opener) -> Non
         clickable("bar", opens, encoding, width={"band": 0.7}, minBandSize=2),
         {"mark": _LABEL | {"dy": -9}, "encoding": {"x": x, "y": top, "text": {"field": "usd"}}},
     ]
-    draw(card, title, marks, {"layer": layers, "height": 320}, rows, opens)
+    draw(card, title, marks, {"layer": layers, "height": 340}, rows, opens)
 
 
 def mark(row: Row, index: int, columns: Sequence[str], **fields: Any) -> Spec:
@@ -165,7 +173,7 @@ def draw(
 
     card.vega_lite_chart(
         pd.DataFrame(marks),
-        spec | {"background": "transparent"},
+        spec | {"background": "transparent", "padding": {"top": 5, "bottom": 2}},
         width="stretch",
         key=key,
         on_select=clicked if opens else "ignore",

@@ -3,14 +3,17 @@
 import datetime as dt
 import time
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar, cast
 
 import duckdb
 import streamlit as st
 
 from specmeter.warehouse import reader
+from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows
+
+T = TypeVar("T")
 
 _POLL_SECONDS = 5
 # Well within the time for which the loader keeps the files of an old snapshot.
@@ -37,9 +40,12 @@ def query(sql: str) -> Result:
     return Result(_rows(sql, st.session_state["edition"]), sql)
 
 
-def computed(name: str, compute: Callable[[Home], Rows], *arguments: object) -> Result:
-    """The rows that a library function gives, which depend on the home and `arguments` alone."""
-    return Result(_computed(name, repr(arguments), st.session_state["edition"], compute))
+def computed(compute: Callable[..., T], *arguments: object) -> T:
+    """`compute(home, *arguments)`, for a library function that opens the warehouse itself."""
+    if not (edition := st.session_state["edition"]):
+        raise SpecmeterError("The warehouse is not ready yet. This page fills in once it is.")
+    key = f"{compute.__module__}.{compute.__qualname__}{arguments!r}"
+    return cast(T, _computed(key, edition, lambda: compute(Home.default(), *arguments)))
 
 
 def now() -> dt.datetime:
@@ -86,6 +92,6 @@ def _rows(sql: str, edition: int) -> Rows:
         return reader.fetch(cursor.execute("use warehouse"), sql)
 
 
-@st.cache_resource(max_entries=32, ttl=60, show_spinner=False)
-def _computed(name: str, arguments: str, edition: int, _compute: Callable[[Home], Rows]) -> Rows:
-    return _compute(Home.default()) if edition else Rows([], [])
+@st.cache_resource(max_entries=32, ttl=_SNAPSHOT_SECONDS, show_spinner=False)
+def _computed(key: str, edition: int, _compute: Callable[[], object]) -> object:
+    return _compute()

@@ -18,15 +18,16 @@ def findings(title: str, ranked: Result, most: int) -> None:
     caption = "What each change would have saved."
     if not (card := show.panel(title, ranked, caption, "No waste was found.")):
         return
-    for box, row in zip(card.columns(most, gap="medium"), ranked.rows.records(), strict=False):
+    grid = card.grid(3, gap="medium")
+    for row in ranked.rows.records()[:most]:
         key = f"finding_{row['rank']}"
-        with box.container(gap="xxsmall", height="stretch"):
+        with grid.container(gap="xxsmall"):
             about = "about " if row["is_estimate"] else ""
             saving = f"{about}{words.money(row['saving_usd'])} · " if row["saving_usd"] else ""
             show.text("strong", key, [saving + words.spell("cause", row["cause"])])
             names = filter(None, [row["spec_id"], row["agent"], row["subject"]])
             show.text("quiet", key, [" · ".join(names)])
-            st.text(f"{row['evidence']} {row['action']}")
+            st.text(f"{row['evidence']} {words.quoted(row['action'])}")
             if row["call_ids"]:
                 st.button(
                     "See a call",

@@ -20,7 +20,7 @@ _EARLIEST, _LATEST = dt.date(1970, 1, 1), dt.date(2200, 1, 1)
 
 
 def filter_bar() -> None:
-    days, *boxes, zone_box = st.columns([2.3, 2.2, 1.8, 2, 1.5, 1.6], gap="xsmall")
+    days, *boxes, zone_box = st.columns([2.45, 2.1, 1.8, 2, 1.5, 1.6])
     zone = zone_box.selectbox("Time zone", _zones(), key="tz", bind="query-params")
     today = dt.datetime.now(zoneinfo.ZoneInfo(zone)).date()
     days.date_input(

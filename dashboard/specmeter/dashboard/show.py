@@ -18,6 +18,7 @@ from streamlit.delta_generator import DeltaGenerator
 from specmeter.dashboard import data, place, words
 from specmeter.dashboard.data import Result
 from specmeter.dashboard.place import Row
+from specmeter.warehouse import reports
 from specmeter.warehouse.reports import Filters
 from specmeter.warehouse.views import spend
 
@@ -30,14 +31,14 @@ def usage_or_stop() -> tuple[Filters, str]:
     """The filters, and the period in which to draw them. With no usage, say so and end the page."""
     filters = place.filters()
     extent = data.query(spend.extent(filters)).row
-    if extent.get("first_at"):
-        return filters, spend.period(**extent)
-    if data.query("from spec_usage limit 1").row:
-        st.info("No usage matches these filters.", icon=":material/filter_alt_off:")
-        st.button("Clear the filters", on_click=place.clear_filters)
-    else:
-        how_to_connect()
-    st.stop()
+    if not extent.get("first_at"):
+        if data.query("from spec_usage limit 1").row:
+            st.info("No usage matches these filters.", icon=":material/filter_alt_off:")
+            st.button("Clear the filters", on_click=place.clear_filters)
+        else:
+            how_to_connect()
+        st.stop()
+    return filters, spend.period(**extent)
 
 
 def how_to_connect() -> None:
@@ -45,7 +46,7 @@ def how_to_connect() -> None:
         for purpose, command in {
             "Read your coding agents' history": "specmeter import",
             "Connect Claude Code; also `codex` and `gemini`": "specmeter setup claude-code",
-            "Run your own agent under a SPEC": "specmeter run --spec SPEC-AUTH-001 -- python agent.py",
+            "Meter your own agent": "specmeter run --spec SPEC-AUTH-001 -- python agent.py",
             "Look around with simulated data": "specmeter demo",
         }.items():
             with st.container(gap="xxsmall"):
@@ -59,8 +60,14 @@ def text(style: str, key: str, lines: Iterable[str]) -> None:
         st.container(key=f"{style}_{_slug(key)}").text(joined)
 
 
+def caveats(total: dict[str, Any]) -> None:
+    """What a row of `reports.gaps` leaves out or assumes."""
+    text("quiet", "caveats", [" ".join(reports.caveats(total))])
+
+
 def problem(message: str) -> None:
-    st.card("That did not work", icon=":material/error:", height="content").text(message)
+    card = st.card("That did not work", icon=":material/error:", height="content", key="problem")
+    card.text(message)
 
 
 def metric(
@@ -84,7 +91,7 @@ def metrics(row: Row, columns: Sequence[str], relation: str = "usage") -> None:
 
 def panel(title: str, result: Result, caption: str | None, empty: str) -> DeltaGenerator | None:
     """A card that offers the rows as CSV and their SQL. None if there is nothing to draw in it."""
-    card = st.card(title, caption=caption if result.rows.rows else None)
+    card = st.card(title, caption=caption if result.rows.rows else None, key=f"card_{_slug(title)}")
     if not result.rows.rows:
         card.caption(empty)
         return None
@@ -131,7 +138,7 @@ def table(
         pd.DataFrame({column: _cells(column, values[column]) for column in shown}),
         column_config={column: _config(column, values[column], relation) for column in shown},
         hide_index=True,
-        height=(min(len(result.rows.rows), most) + 1) * _ROW_PIXELS + 2,
+        height=(min(len(result.rows.rows), most) + 1) * _ROW_PIXELS,
         row_height=_ROW_PIXELS,
         placeholder="\N{EN DASH}",
         key=key,
@@ -178,17 +185,20 @@ def _config(column: str, values: Sequence[Any], relation: str) -> Any:
     label, hint = words.label(column), words.explanation(column, relation)
     match next(iter(known), None):
         case bool():
-            return st.column_config.CheckboxColumn(label, help=hint)
+            return st.column_config.Column(label, help=hint)
         case dt.datetime():
             moment = "YYYY-MM-DD" if column == "day" else "YYYY-MM-DD HH:mm"
             return st.column_config.DatetimeColumn(label, help=hint, format=moment)
         case float() if column == "used_ratio":
             return st.column_config.ProgressColumn(label, help=hint, format="%.0f%%", max_value=100)
+        case Decimal() if column in ("amount", "invoice_total"):
+            spelling = "%,.2f"  # Their currency is in another column.
         case Decimal():
-            is_small = any(0 < abs(value) < Decimal("0.01") for value in known)
-            spelling = "$%,.4f" if is_small or 0 < max(map(abs, known)) < 1 else "dollar"
+            # One tiny amount should not read as nothing, nor give a long ledger four places.
+            is_small = any(0 < abs(value) < 0.005 for value in known) and max(known) < 10
+            spelling = "$%,.4f" if is_small or 0 < max(map(abs, known)) < 0.1 else "dollar"
         case int() | float() if column.endswith(("_ms", "_seconds")):
-            spelling = "%,.1f s"
+            spelling = "%,.1f s" if max(known) > 10_000 else "%,.2f s"
         case float():
             spelling = "%.1f%%" if words.is_share(column) else "%,.2f"
         case int():

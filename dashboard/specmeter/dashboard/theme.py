@@ -19,6 +19,7 @@ OPTIONS = {
     "baseRadius": "0.5rem",
     "metricValueFontSize": "1.75rem",
     "metricValueFontWeight": 600,
+    "grayColor": GREY,
     "light.primaryColor": ACCENT,
     "light.backgroundColor": "#ffffff",
     "light.secondaryBackgroundColor": "#f3f4f8",

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from specmeter.dashboard import charts, place, show, theme, words
 from specmeter.dashboard.data import Result
 
-# Plain spaces would collapse.
-_INDENT = "\N{EM SPACE}"
+# Plain spaces would collapse, and any that begin a label would be trimmed.
+_INDENT = "\N{ZERO WIDTH SPACE}\N{EM SPACE}"
 _TURN = ("turn", "agent", "model", "cost_usd")
 
 
@@ -21,8 +21,12 @@ def timeline(title: str, steps: Result, tree: Sequence[tuple[str | None, int]]) 
         labels[agent, None] = _INDENT * depth + words.spell("agent", agent)
         for row in rows:
             if row["agent"] == agent and row["tool"]:
-                labels[agent, row["tool"]] = f"{_INDENT * (depth + 1)}· {row['tool']}"
-    lanes = {key: f"{number:04}{label}" for number, (key, label) in enumerate(labels.items())}
+                labels[agent, row["tool"]] = f"{_INDENT * (depth + 1)}{row['tool']}"
+    # A lane is its number, which keeps like names apart, a letter for its kind, and its label.
+    lanes = {
+        key: f"{number:04}{'t' if key[1] else 'a'}{label}"
+        for number, (key, label) in enumerate(labels.items())
+    }
     fields = ["agent", "started_at", "duration_ms"]
     marks = [
         charts.mark(row, index, [*fields, "step"], lane=lanes[row["agent"], row["tool"]])
@@ -31,8 +35,9 @@ def timeline(title: str, steps: Result, tree: Sequence[tuple[str | None, int]]) 
         for index, row in enumerate(rows)
     ]
     y = charts.lanes("lane") | {"scale": {"domain": list(lanes.values())}}
-    y["axis"] |= {"labelExpr": "slice(datum.label, 4)", "labelAlign": "left", "labelPadding": 190}
+    y["axis"] |= {"labelExpr": "slice(datum.label, 5)", "labelAlign": "left", "labelPadding": 190}
     y["axis"] |= {"labelLimit": 180, "minExtent": 190, "grid": True, "gridOpacity": 0.5}
+    y["axis"]["labelFontWeight"] = {"expr": "datum.value[4] == 'a' ? 700 : 400"}
     clock = {"title": None, "format": "%H:%M:%S", "tickCount": 8, "grid": False}
     kinds = {"Model call": theme.ACCENT, "Tool call": theme.GREY, "Failed": theme.ALERT}
     colour = charts.colours("step", kinds)
@@ -64,13 +69,14 @@ def tokens(title: str, turns: Result) -> None:
         for index, row in enumerate(rows)
         for order, kind in enumerate(theme.TOKEN_KINDS)
     ]
-    axis = {"title": "Turn", "labelAngle": 0, "labelOverlap": "greedy", "labelSeparation": 12}
+    axis = {"title": None, "labelAngle": 0, "labelOverlap": "greedy", "labelSeparation": 12}
     x = {"field": "number", "type": "ordinal", "axis": axis}
     kinds = {words.spell("token_kind", kind): hue for kind, hue in theme.TOKEN_KINDS.items()}
     count = {"field": "tokens", "type": "quantitative"}
     stacks = {
         "x": x,
-        "y": count | {"axis": {"format": "~s", "title": None, "tickCount": 5}},
+        "y": count
+        | {"axis": {"labelExpr": "format(datum.value, '~s')", "title": None, "tickCount": 5}},
         "color": charts.colours("token_kind", kinds),
         "order": {"field": "order"},
         "tooltip": [

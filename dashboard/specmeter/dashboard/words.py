@@ -9,7 +9,7 @@ from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from specmeter.warehouse import schema
+from specmeter.warehouse import schema, subjects
 from specmeter.warehouse.rows import usd
 
 _WORDS = tomllib.loads(Path(__file__).with_name("words.toml").read_text(encoding="utf-8"))
@@ -25,18 +25,22 @@ _CODED = (
     "line",
     "topic",
     "drift",
+    "status",
+    "line_type",
 )
 _MISSING = {"spec_id": "(no SPEC)", "agent": "(no agent)", "model": "(no model)"}
 
 
 def label(column: str) -> str:
-    plain = re.sub(r"_(usd|ms|at)$|^is_", "", column).replace("_", " ").capitalize()
+    plain = re.sub(r"_(usd|ms|seconds|at)$|^is_", "", column).replace("_", " ").capitalize()
     return str(_WORDS["labels"].get(column, plain))
 
 
 def explanation(column: str, relation: str = "usage") -> str | None:
     """The column's comment in the warehouse or, for one that no relation has, our own."""
-    text = _WORDS["help"].get(column) or schema.relation(relation).column_comments.get(column)
+    described = schema.relation(relation).column_comments
+    own = subjects.RELATIONS[relation].get("columns", {})
+    text = own.get(column) or _WORDS["help"].get(column) or described.get(column)
     if not text:
         return None
     return markdown(re.sub(r"`(\w+)`", lambda name: f"“{label(name[1])}”", text))
@@ -47,10 +51,17 @@ def markdown(text: str) -> str:
     return text.replace("$", r"\$").replace("NULL", "blank")
 
 
+def quoted(text: str) -> str:
+    """Advice written for a terminal, with its commands in quotation marks."""
+    return re.sub(r"`([^`]+)`", r"“\1”", text)
+
+
 def name(column: str, value: Any) -> Any:
     """A cell of text: a code in words, and a missing key named as such."""
     if value is None:
         return _MISSING.get(column)
+    if isinstance(value, bool):
+        return "Yes" if value else "No"
     if column in _CODED:
         return _WORDS["codes"].get(value, value.replace("_", " ").capitalize())
     return value
@@ -86,7 +97,7 @@ def is_share(column: str) -> bool:
 
 
 def money(amount: Decimal) -> str:
-    digits = usd(abs(amount), 2 if abs(amount) >= Decimal("0.1") else None)
+    digits = usd(abs(amount), 2 if abs(amount) >= Decimal("0.01") else None)
     text = f"<${digits[1:]}" if digits.startswith("<") else f"${digits}"
     return f"-{text}" if amount < 0 else text
 
@@ -98,13 +109,17 @@ def duration(seconds: float) -> str:
     return f"{seconds:.1f}".removesuffix(".0") + " s"
 
 
+def why_missed(turn: Mapping[str, Any]) -> str:
+    facts = {column: spell(column, value) for column, value in turn.items()}
+    why = _WORDS["misses"].get(turn["cause"], "{cause}").format_map(facts)
+    return f"{why} ({turn['detail']})." if turn["detail"] else f"{why}."
+
+
 def miss(turn: Mapping[str, Any]) -> str:
     """Why a call missed the cache, and what that cost."""
-    facts = {column: spell(column, value) for column, value in turn.items()}
-    why = _WORDS["misses"].get(turn["cause"], "{cause}.").format_map(facts)
-    detail = f" ({turn['detail']})" if turn["detail"] else ""
-    cost = f", at {facts['excess_cost_usd']} more than a read" if turn["excess_cost_usd"] else ""
-    return f"{why[:-1]}{detail}. {facts['lost_tokens']} tokens were sent again{cost}."
+    excess = turn["excess_cost_usd"]
+    cost = f", for {money(excess)} more than a read" if excess else ""
+    return f"{why_missed(turn)} {turn['lost_tokens']:,} tokens were sent again{cost}."
 
 
 def _count(number: int) -> str:

@@ -4,24 +4,32 @@ import streamlit as st
 
 from specmeter.dashboard import charts, data, parts, place, show
 from specmeter.instrumentation import routing
-from specmeter.warehouse import drift
+from specmeter.warehouse import alternatives, drift
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.views import spend
 
+AMOUNTS = ["cost_usd", "new_cost_usd", "saving_usd"]
 DRIFT = [
     *("agent", "drift", "declared_model", "declared_effort", "model", "effort"),
     *("calls", "cost_usd", "drift_usd"),
 ]
 
 filters, _ = show.usage_or_stop()
-models, delegation, quality, guardrails, routes = st.tabs(
-    ["Models", "Delegation and loops", "Evaluations and versions", "Guardrails", "Routing"],
+models, delegation, quality, guardrails, routes, what_if = st.tabs(
+    [
+        "Models",
+        "Delegation and loops",
+        "Evaluations and versions",
+        "Guardrails",
+        "Routing",
+        "What if",
+    ],
     key="tab",
     bind="query-params",
 )
 
 if models.open:
-    for box, name in zip(models.columns(2, gap="xsmall"), ("agent", "model"), strict=True):
+    for box, name in zip(models.columns(2), ("agent", "model"), strict=True):
         with box:
             ranking = data.query(spend.ranking(filters, name))
             caption = "Click a bar to see its SPECs."
@@ -61,13 +69,44 @@ if routes.open:
         except routing.RoutingError as error:
             show.problem(str(error))
             st.stop()
-        found = data.computed("drift", lambda home: drift.check(home, declared, filters), filters)
+        found = data.Result(
+            data.computed(lambda home, *_: drift.check(home, declared, filters), filters)
+        )
         show.table(
             "Declared against observed routing",
             found,
             DRIFT,
             opens=place.narrow_to_specs,
-            caption="By the home's routing. For a repository's, run `specmeter route --check` in it.",
+            caption="By the home's routing. For a repository's, use `specmeter route --check`.",
             empty="There are no calls to compare.",
         )
         st.text("\n".join(drift.summary(found.rows)))
+
+if what_if.open:
+    with what_if:
+        changes = {
+            "Every call through a batch API": alternatives.batch,
+            "GLM's calls on the Claude leader": alternatives.without_workers,
+        }
+        models_seen = [name for (name,) in data.query(spend.names("model")).rows.rows]
+        change = st.selectbox(
+            "The same tokens, priced another way",
+            [*changes, *models_seen],
+            format_func=lambda name: name if name in changes else f"Every call on {name}",
+            key="change",
+            bind="query-params",
+            width=400,
+        )
+        if change in changes:
+            repriced = data.computed(changes[change], filters)
+        else:
+            repriced = data.computed(alternatives.other_model, filters, change)
+        if repriced.rows:
+            show.metrics(repriced.records()[-1], AMOUNTS)
+        show.table(
+            "By agent and model",
+            data.Result(repriced._replace(rows=repriced.rows[:-1])),
+            ["agent", "model", "new_model", "calls", *AMOUNTS, "unpriced_calls"],
+            caption="Another model would not use exactly the same tokens.",
+            empty="No call would change.",
+        )

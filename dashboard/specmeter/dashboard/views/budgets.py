@@ -9,7 +9,7 @@ from specmeter.warehouse.budgets import outlook
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows
 
-budgets = data.computed("budgets", outlook.table).rows
+budgets = data.computed(lambda home, now: outlook.table(home, now=now), data.now())
 if not budgets.rows:
     with st.card("No budget is set", caption="None applies until you add one to this file."):
         st.code(str(Home.default().settings), language=None)

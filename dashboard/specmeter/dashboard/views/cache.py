@@ -19,7 +19,7 @@ show.metrics(
     "cache_economics",
 )
 
-left, right = st.columns(2, gap="xsmall")
+left, right = st.columns(2)
 with left:
     charts.bars(
         "Misses by cause",

@@ -14,7 +14,7 @@ SHOWN = 12
 SIZES = ("records", "list_usd")
 
 
-def problems(home: Home) -> Rows:
+def problems(home: Home, _minute: object) -> Rows:
     with reader.connect(home) as snapshot:
         return health.problems(home, snapshot)
 
@@ -33,7 +33,7 @@ if not arrived.get("records"):
 
 show.table("Senders", data.query(health.SENDERS), relation="senders")
 
-found = data.computed("problems", problems)._replace(sql=model("health"))
+found = data.Result(data.computed(problems, data.now()), model("health"))
 if card := show.panel("To mend", found, None, "All usage is priced exactly and has a SPEC."):
     for number, row in enumerate(found.rows.records()[:SHOWN]):
         topic, what, size = card.columns([1, 6, 1.4])
@@ -41,7 +41,7 @@ if card := show.panel("To mend", found, None, "All usage is priced exactly and h
             show.text("strong", f"topic_{number}", [words.spell("topic", row["topic"])])
         with what.container(gap=None):
             st.text(f"{row['subject']}: {row['detail']}")
-            show.text("quiet", f"step_{number}", [row["next_step"]])
+            show.text("quiet", f"step_{number}", [words.quoted(row["next_step"])])
         sizes = [f"{words.label(c)}: {words.spell(c, row[c])}" for c in SIZES if row[c]]
         with size:
             show.text("quiet", f"size_{number}", sizes)

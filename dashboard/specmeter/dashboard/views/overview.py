@@ -1,20 +1,24 @@
 """What was spent, on what, what was wasted, and whether the bill agrees."""
 
+from decimal import Decimal
+
 import streamlit as st
 
 from specmeter.dashboard import charts, data, parts, place, show, words
 from specmeter.warehouse import findings, reports
-from specmeter.warehouse.views import spend
+from specmeter.warehouse.finance import months
+from specmeter.warehouse.views import bills, spend
 
 filters, period = show.usage_or_stop()
 total = data.query(reports.gaps(filters)).row
 trend = data.query(spend.trend(filters, data.now())).row
 month = data.query(spend.forecast(filters, data.now())).row
 
-spent, recent, ahead, hits, waste, bill = st.columns(6, gap="xsmall")
+spent, recent, ahead, hits, waste, bill = st.columns(6)
 change = {}
 if trend["change_ratio"] is not None:
     change = {"delta": f"{trend['change_ratio']:+.0%}", "delta_color": "inverse"}
+    change["delta_description"] = "vs. previous"
 if filters.since:
     show.metric(spent, total, "cost_usd", label="Spend", **change)
     hint = words.explanation("period_usd")
@@ -22,15 +26,15 @@ if filters.since:
 else:
     calls = words.spell("calls", total["calls"])
     show.metric(spent, total, "cost_usd", label="Spend", **show.aside(f"{calls} calls"))
-    show.metric(
-        recent, trend, "period_usd", label="Last 7 days", delta_description="on the week", **change
-    )
+    show.metric(recent, trend, "period_usd", label="Last 7 days", **change)
 so_far = words.spell("month_usd", month["month_usd"])
 show.metric(ahead, month, "forecast_usd", **show.aside(f"{so_far} so far"))
 reads = words.spell("cache_read_tokens", total["cache_read_tokens"])
-show.metric(hits, total, "cache_hit_ratio", **show.aside(f"{reads} tokens read"))
+show.metric(hits, total, "cache_hit_ratio", **show.aside(f"{reads} from cache"))
 
-left, right = st.columns([3, 2], gap="xsmall")
+show.caveats(total)
+
+left, right = st.columns([3, 2])
 with left:
     costs = data.query(spend.over_time(filters, period, "model"))
     charts.over_time(f"Spend by {period}", costs, opens=place.narrow_to_specs)
@@ -39,14 +43,25 @@ with right:
     caption = "Click a bar to open the SPEC."
     charts.bars("Top SPECs", top, "spec_id", "cost_usd", opens=place.open_spec, caption=caption)
 
-# The slowest query comes last, so that the rest of the page does not wait for it.
+# The slowest queries come last, so that the rest of the page does not wait for them.
 largest = data.query(findings.ranked(filters, 3, totals=True))
-if largest.row:
-    found = show.aside(f"{largest.row['findings']:,} findings")
-    show.metric(waste, largest.row, "total_usd", label="Avoidable", **found)
-else:
-    waste.metric(
-        "Avoidable", "None", help=words.explanation("total_usd"), border=True, height="stretch"
-    )
+found = largest.row or {"findings": 0, "total_usd": Decimal()}
+count = found["findings"]
+show.metric(
+    waste,
+    found,
+    "total_usd",
+    label="Avoidable",
+    **show.aside(f"{count:,} finding{'s' * (count != 1)}"),
+)
 parts.findings("Largest findings", largest, 3)
-show.text("quiet", "caveats", [" ".join(reports.caveats(total))])
+
+hint = "What providers billed for the latest month that has a bill. The filters do not apply."
+latest = next(iter(data.computed(months.billed_months)), None)
+billed = data.computed(bills.review, latest).totals.records()[0] if latest else {}
+if billed.get("billed_usd") is None:
+    note = show.aside("See Reconciliation")
+    show.metric(bill, {"bill": "None yet"}, "bill", help=hint, **note)
+else:
+    note = show.aside(f"{words.spell('usd', billed['unexplained_usd'])} unexplained")
+    show.metric(bill, billed, "billed_usd", label=f"{latest:%B}'s bill", help=hint, **note)

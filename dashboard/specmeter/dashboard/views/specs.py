@@ -20,7 +20,7 @@ if "open" not in st.query_params:
     ledger = data.query(reports.usage(["spec"], filters))
     caption = "Click a heading to sort, and a row to open the SPEC."
     show.table("SPECs", ledger, LEDGER, opens=place.open_spec, caption=caption, most=14)
-    show.text("quiet", "caveats", [" ".join(reports.caveats(total))])
+    show.caveats(total)
     st.stop()
 
 spec_id = st.query_params["open"] or None
@@ -41,13 +41,13 @@ if not extent["first_at"]:
 
 total = own(reports.gaps(filters)).row
 show.metrics(total, TOTALS)
-show.text("quiet", "caveats", [" ".join(reports.caveats(total))])
+show.caveats(total)
 
-left, right = st.columns([2, 1], gap="xsmall")
+left, right = st.columns([2, 1])
 with left:
     period = spend.period(**extent)
     costs = own(spend.over_time(filters, period, "agent"))
-    charts.over_time(f"Cost by {period}", costs, opens=place.narrow, height=220)
+    charts.over_time(f"Cost by {period}", costs, opens=place.narrow, height=260)
 with right:
     charts.bars(
         "By token kind",
@@ -57,7 +57,7 @@ with right:
         caption="Output includes any web searches.",
         empty="None of this usage has a cost.",
     )
-for box, name in zip(st.columns(3, gap="xsmall"), ("agent", "phase", "model"), strict=True):
+for box, name in zip(st.columns(3), ("agent", "phase", "model"), strict=True):
     with box:
         ranking = own(spend.ranking(filters, name, 5))
         opens = None if name == "phase" else place.narrow

@@ -3,6 +3,7 @@
 import streamlit as st
 
 from specmeter.dashboard import charts, data, parts, place, show
+from specmeter.instrumentation.estimates import OVERHEAD_LIMIT
 from specmeter.warehouse import work
 from specmeter.warehouse.views import tools
 
@@ -16,7 +17,7 @@ results, servers, context = st.tabs(
 
 if results.open:
     every = work.query("tools", filters)
-    left, right = results.columns(2, gap="xsmall")
+    left, right = results.columns(2)
     with left:
         charts.bars(
             "Carrying cost",
@@ -32,8 +33,8 @@ if results.open:
             data.query(tools.overhead_ratios(every)),
             "tool",
             "overhead_ratio",
-            limit=tools.OVERHEAD_LIMIT,
-            caption=f"Overhead tokens for each token of data. The limit is {tools.OVERHEAD_LIMIT}.",
+            limit=OVERHEAD_LIMIT,
+            caption=f"Overhead tokens for each token of data. The limit is {OVERHEAD_LIMIT}.",
             empty="No tool reports its overhead. `specmeter mcp proxy` measures it.",
         )
     with results:

@@ -1,7 +1,5 @@
 """Rankings of the tools in `work.query("tools", ...)`."""
 
-OVERHEAD_LIMIT = 0.3
-
 _NAME = "concat_ws(': ', mcp_server, tool)"
 
 

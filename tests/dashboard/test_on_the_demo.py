@@ -1,0 +1,99 @@
+import re
+import subprocess
+import sys
+from decimal import Decimal
+
+import pytest
+from playwright.sync_api import expect
+
+from specmeter.warehouse import reader
+from tests.support.server import environment, serve
+
+
+@pytest.fixture(scope="module")
+def server(chromium, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("demo")
+    demo = [sys.executable, "-m", "specmeter.cli", "demo", "--no-dashboard", "--home"]
+    subprocess.run([*demo, folder / "home"], env=environment(folder / "other"), check=True)
+    with serve(folder, dashboard=True) as running:
+        yield running
+
+
+def one(server, sql, *parameters):
+    return reader.query(server.home, sql, parameters).rows[0]
+
+
+def test_every_page_draws_whole_and_agrees_with_sql(server, tab):
+    spent, calls = one(server, "select sum(cost_usd), sum(calls) from usage")
+    (avoidable,) = one(server, "select sum(saving_usd) from findings")
+    (saved,) = one(server, "select sum(saved_usd) from cache_economics")
+    figures = {
+        "Overview": {"Spend": f"${spent:,.2f}", "Avoidable": f"${avoidable:,.2f}"},
+        "SPECs": {"Cost": f"${spent:,.2f}", "Calls": f"{calls:,}"},
+        "Cache": {"Saved": f"${saved:,.2f}"},
+    }
+    tab.open("health")
+    for where in tab.everywhere():
+        assert tab.faults() + tab.cut_off() == [], where
+        headings = tab.page.locator("th, [data-testid=stMetricLabel]").all_text_contents()
+        assert [heading for heading in headings if "_" in heading] == [], where
+        unexplained = "[data-testid=stMetric]:not(:has([data-testid=stTooltipIcon]))"
+        assert tab.page.locator(unexplained).all_inner_texts() == [], where
+        for label, value in figures.pop(where, {}).items():
+            expect(tab.figure(label)).to_have_text(value)
+    assert not figures
+
+
+def test_three_clicks_lead_from_the_overview_to_one_call(server, tab):
+    dearest = "select {0}, sum(cost_usd) from calls where {1} group by 1 order by 2 desc"
+    spec, spec_usd = one(server, dearest.format("spec_id", "true"))
+    conversation, _ = one(server, dearest.format("conversation_id", "spec_id = $1"), spec)
+    call, written = one(
+        server,
+        "select call_id, cache_write_tokens from calls where conversation_id = $1 "
+        "order by started_at offset 1",
+        conversation,
+    )
+
+    tab.open()
+    tab.click_bar("Top SPECs")
+    expect(tab.figure("Cost")).to_have_text(f"${spec_usd:,.2f}")
+    assert sum(Decimal(row["cost_usd"]) for row in tab.rows("By token kind")) == spec_usd
+    assert tab.faults() + tab.cut_off() == []
+
+    tab.click_row("Conversations")
+    expect(tab.page).to_have_url(re.compile(f"id={conversation}"))
+    assert tab.faults() + tab.cut_off() == []
+
+    tab.click_row("Calls", 1)
+    expect(tab.page.get_by_role("dialog")).to_contain_text(call)
+    expect(tab.figure("Cache write")).to_have_text(f"{written:,}")
+
+    tab.click(tab.page.get_by_role("dialog").get_by_role("button", name="Close"))
+    expect(tab.page).to_have_url(re.compile(f"id={conversation}"))
+
+
+def test_filters_carry_across_pages_and_a_link_shares_them(server, tab):
+    day, cost = one(
+        server,
+        "select cast(hour + interval 9 hour as date), sum(cost_usd) from usage "
+        "where agent = 'planner' group by 1 order by 2 desc",
+    )
+    tab.open(f"?days={day}&days={day}&tz=Asia/Tokyo")
+    tab.click(tab.offer("Agent", "planner"))
+    expect(tab.figure("Spend")).to_have_text(f"${cost:,.2f}")
+    tab.page.keyboard.press("Escape")
+
+    tab.visit("Pipeline health")
+    tab.visit("SPECs")
+    with tab.redrawing():
+        tab.page.reload()
+    assert sum(Decimal(row["cost_usd"]) for row in tab.rows("SPECs")) == cost
+    tab.card("SPECs").get_by_role("button", name="SQL").click()
+    sql = tab.page.get_by_test_id("stPopoverBody").locator("code").text_content()
+    assert sum(row["cost_usd"] for row in reader.query(server.home, sql).records()) == cost
+
+    tab.open("cache?spec=nothing*")
+    assert "No usage matches these filters" in tab.text()
+    tab.press("Clear the filters")
+    expect(tab.figure("Hit ratio")).to_be_visible()
