@@ -23,6 +23,19 @@ import pathlib, sys
 from specmeter.warehouse.bills import options, reading
 print(reading.read(pathlib.Path(sys.argv[1]), options.Options()).total_usd)
 """
+_IMPORT = """
+import pathlib, sys
+from specmeter.collector import loader
+from specmeter.warehouse import reader
+from specmeter.warehouse.bills import options, reading
+from specmeter.warehouse.finance import imports
+from specmeter.warehouse.home import Home
+path = pathlib.Path(sys.argv[1])
+home = Home(path.with_name("home"))
+loader.drain(home)
+imports.store(home, lambda job: loader.submit(home, job), [reading.read(path, options.Options())])
+print(*reader.query(home, "select sum(coalesce(billed_usd, excluded_usd)) from bill_lines").rows[0])
+"""
 _BARE = """
 import sys, polars as pl
 rows = pl.read_csv(sys.argv[1], infer_schema=False)
@@ -103,6 +116,7 @@ def main(lines: int) -> None:
             "bare Polars sum": _measure(_BARE, plain, total),
             "specmeter": _measure(_READ, plain, total),
             "specmeter, gzip": _measure(_READ, packed, total),
+            "specmeter, until queryable": _measure(_IMPORT, plain, total),
         }
     rows = [[name, *run, run[1] / runs["bare Polars sum"][1]] for name, run in runs.items()]
     click.echo(

@@ -91,7 +91,11 @@ def _explain(month: "Month", bridge: Rows) -> None:
     plans = month.plans()
     if not bridge.rows and not plans.rows:
         click.echo(f"{month.month:%Y-%m} has no bill and no usage. See `specmeter bill import`.")
-    for rows in (months.in_cents(bridge), month.accounts(), plans):
+    accounts = month.accounts()
+    # A provider with no bill has its line among the accounts; twelve more would say nothing.
+    if billed := {each["provider"] for each in accounts.records() if each["status"] != "no bill"}:
+        bridge = Rows(bridge.columns, [row for row in bridge.rows if row[0] in billed])
+    for rows in (months.in_cents(bridge), accounts, plans):
         if rows.rows:
             output.show(rows, "table")
             click.echo()

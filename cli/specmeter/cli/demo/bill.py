@@ -49,7 +49,7 @@ class Planted(NamedTuple):
 
     month: dt.date
     lines: dict[str, Decimal]
-    """By line of the bridge, before the files' rounding to cents."""
+    """By line of the bridge."""
     stories: dict[str, Decimal]
 
 
@@ -88,7 +88,7 @@ def add_to(home: Home, ledger: Iterable[Entry]) -> Planted:
         "unmetered_usage": stories["collector_down"] + stories["silent_sender"],
         "unbilled_usage": stories["not_covered"],
         "rate_difference": stories["long_writes"],
-        "discount": -_DISCOUNT * _value(rows),
+        "discount": sum((_net(c) - round(c, 2) for row in rows for c in row.costs), Decimal()),
         "tool_fees": _SEARCHES * _SEARCH_USD,
         **dict(zip(("fixed_fees", "credits", "tax"), _TYPED.values(), strict=True)),
     }
@@ -112,6 +112,10 @@ def _value(rows: Iterable[_Row]) -> Decimal:
     return sum((cost for row in rows for cost in row.costs), Decimal())
 
 
+def _net(cost: Decimal) -> Decimal:
+    return round(cost * (1 - _DISCOUNT), 2)
+
+
 def _write(folder: Path, rows: Sequence[_Row]) -> list[Path]:
     shared = ["usage_date_utc", "model", "workspace"]
     searches = f"{_SEARCHES * _SEARCH_USD}"
@@ -120,7 +124,7 @@ def _write(folder: Path, rows: Sequence[_Row]) -> list[Path]:
         [rows[0].day, "--", "Engineering", "web_search", "--", searches, searches],
     ]
     costs += [
-        [*row[:3], "token", kind, f"{cost * (1 - _DISCOUNT):.2f}", f"{cost:.2f}"]
+        [*row[:3], "token", kind, _net(cost), round(cost, 2)]
         for row in rows
         for kind, cost in zip(_KINDS, row.costs, strict=True)
         if cost

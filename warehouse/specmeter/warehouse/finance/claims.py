@@ -1,7 +1,7 @@
 """Decides which account's days an import speaks for, seeing the imports drafted before it."""
 
 import datetime as dt
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -71,10 +71,8 @@ class Claims:
         covered = {(cell.month, cell.day) for cell in cells} | {
             (day.replace(day=1), day) for day in days if not is_late or day.replace(day=1) in months
         }
-        accounts = self._accounts(provider, kind, cells, covered)
-        senders = {name for cell in cells for name in (cell.workspace, cell.api_key) if name}
-        account = given or overlap.whose(named or None, senders, accounts)
-        met = accounts[account].overlap if account in accounts else Overlap(cells, covered, [])
+        account = given or self._whose(provider, named, kind, cells, covered)
+        met = Overlap(cells, covered, self._standing(provider, account, kind))
         if not given and (met.seems_filtered() or (not named and met.is_by_workspace())):
             raise SpecmeterError(
                 "It lacks usage that an earlier import has for the same days, as a filtered "
@@ -112,7 +110,7 @@ class Claims:
         ((kind,),) = self.rows("select kind from imports where import_id = $1", import_id)
         own = self.rows(
             f"select {_CELL} from cells inner join imports using (import_id) "
-            "where (import_id, provider, account) = ($1, $2, $3)",
+            "where import_id = $1 and provider = $2 and account = $3",
             *(import_id, provider, account),
         )
         return kind, list(map(Cell._make, own))
@@ -121,38 +119,46 @@ class Claims:
         """A typed line replaces nothing."""
         found = self.rows(
             f"select {_CELL} from standing "
-            "where (provider, account, kind) = ($1, $2, $3) and kind <> 'typed'",
+            "where provider = $1 and account = $2 and kind = $3 and kind <> 'typed'",
             *(provider, account, kind),
         )
         return list(map(Cell._make, found))
 
-    def _accounts(
-        self, provider: str, kind: str, cells: Sequence[Cell], days: set[Day]
-    ) -> dict[str, Account]:
+    def _whose(
+        self, provider: str, named: str, kind: str, cells: Sequence[Cell], days: set[Day]
+    ) -> str:
+        """The account of lines that a file gives to `named`, when the user has not said."""
         known = self.rows(
             """
-            select
-                account,
-                (select list(distinct named_as) from claims
-                 where (provider, account) = ($1, a.account)),
-                (select list(distinct workspace) || list(distinct api_key) from cells
-                 where (provider, account) = ($1, a.account)
-                 and import_id in (select import_id from claims))
-            from (
-                select distinct account from days
-                where provider = $1 and kind <> 'typed' and (kind = 'estimate') = ($2 = 'estimate')
-            ) as a
+            select account, coalesce(list(distinct named_as) filter (named_as is not null), [])
+            from claims semi join (from days where provider = $1) using (provider, account, kind)
+            where kind <> 'typed' and (kind = 'estimate') = ($2 = 'estimate')
+            group by account
             """,
             *(provider, kind),
         )
-        return {
+        for account, names in known:
+            if named in (account, *names):
+                return str(account)
+        # An account that files have called something else is another one.
+        possible = {
             account: Account(
-                _present(names),
-                _present(senders or ()),
+                self._senders(provider, account),
                 Overlap(cells, days, self._standing(provider, account, kind)),
             )
-            for account, names, senders in known
+            for account, names in known
+            if not (named and names)
         }
+        senders = {name for cell in cells for name in (cell.workspace, cell.api_key) if name}
+        return overlap.whose(named, senders, possible)
+
+    def _senders(self, provider: str, account: str) -> set[str]:
+        found = self.rows(
+            "select distinct unnest([workspace, api_key]) from standing "
+            "where provider = $1 and account = $2",
+            *(provider, account),
+        )
+        return {name for (name,) in found if name}
 
     def _claim(
         self,
@@ -183,10 +189,6 @@ class Claims:
     def _next_step(self) -> int:
         step: int = self.rows("select coalesce(max(step), 0) + 1 from claims")[0][0]
         return step
-
-
-def _present(names: Iterable[str | None]) -> set[str]:
-    return {name for name in names if name}
 
 
 def _replaced(lost: Sequence[Cell], account: str, kind: str) -> str:

@@ -30,7 +30,7 @@ select
     coalesce(sum(amount) filter (excluded_usd is not null), 0) as other_amount,
     coalesce(sum(excluded_usd), 0) as other_usd,
     coalesce(sum(rounding_usd), 0) as steps,
-    count(distinct (line_type, model, token_kind, tier, region, workspace)) as items
+    count(distinct (line_type, model, token_kind)) as items
 from ({_OWN_LINES})
 where amount is not null
 group by currency
@@ -187,7 +187,7 @@ def _tie(month: Month, account: str, invoice: Invoice) -> tuple[str, Decimal, di
     if abs(total - ai) <= abs(total - ai - other):
         other = Decimal()
     other = other.quantize(_CENT)
-    difference = (total - other - ai) * rate
+    difference = round((total - other - ai) * rate, 18)
     # The export may round each of its rows, and the invoice each of its items.
     slack = sum(each["steps"] + each["items"] * _CENT * max(rate, 1) for each in totals) / 2
     is_rounding = abs(difference) <= max(slack, _CENT)

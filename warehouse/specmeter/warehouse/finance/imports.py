@@ -16,6 +16,7 @@ from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.finance import ledgers
 from specmeter.warehouse.finance.claims import Claims
 from specmeter.warehouse.finance.ledgers import Submit
+from specmeter.warehouse.finance.overlap import DEFAULT_ACCOUNT
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices import lookup
 from specmeter.warehouse.prices.table import Table
@@ -213,7 +214,11 @@ def _new(
     )
     notes = []
     for provider, named in parts or [(bill.provider, "")]:
-        account, told = claims.place(import_id, provider, named, bill.days, given)
+        # Beside several named accounts, a line that names none belongs to no one of them.
+        is_shared = not named and len(bill.accounts) > 1
+        account, told = claims.place(
+            import_id, provider, named, bill.days, DEFAULT_ACCOUNT if is_shared else given
+        )
         claims.rows(
             "insert into placed values ($1, $2, $3, $4)", import_id, provider, named, account
         )

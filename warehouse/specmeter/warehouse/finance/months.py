@@ -15,7 +15,6 @@ from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows, usd
 
 DIMENSIONS = ("spec", "agent", "user", "team", "cost_centre")
-DIFFERENCES = ("unmetered_usage", "unbilled_usage", "rate_difference", "unexplained")
 
 _USD = (
     "metered_usd, unmetered_usage_usd, unbilled_usage_usd, rate_difference_usd, discount_usd, "
@@ -146,7 +145,7 @@ class Month:
         )
 
     def beyond(self, tolerance: Decimal, is_percent: bool = False) -> list[str]:
-        """A sentence for each bill whose `DIFFERENCES`, signs aside, exceed the tolerance.
+        """A sentence for each bill whose differences, signs aside, exceed the tolerance.
 
         A month with no bill at all fails too, so that a broken import is noticed.
         """
@@ -154,16 +153,18 @@ class Month:
             """
             select
                 provider,
-                sum(abs(usd + coalesce(adjustment_usd, 0))) filter (line in $1),
-                abs(sum(usd) filter (line = 'billed'))
-            from bridge
+                abs(sum(unmetered_usage_usd)) + abs(sum(unbilled_usage_usd))
+                + abs(sum(rate_difference_usd)) + abs(sum(unexplained_usd)),
+                abs(sum(billed_usd))
+            from bill_comparison
             semi join (from bill_months where status <> 'no bill') using (provider, account)
+            -- A provider's reports lag by up to a day.
+            where day < cast(timezone('UTC', now()) as date) - 1
             group by provider
             order by provider
-            """,
-            list(DIFFERENCES),
+            """
         )
-        if not found.rows:
+        if not self.fetch("from bill_months where status <> 'no bill'").rows:
             return [f"{self.month:%Y-%m} has no bill to check."]
         return [
             f"{provider}: the differences come to ${usd(gap)}, which is over the tolerance."

@@ -115,20 +115,13 @@ class Overlap:
 class Account(NamedTuple):
     """One of a provider's accounts, as the new file meets it."""
 
-    names: set[str]
-    """What files have called it."""
     senders: set[str]
     """Its workspaces and keys."""
     overlap: Overlap
 
 
-def whose(named: str | None, senders: set[str], accounts: Mapping[str, Account]) -> str:
-    """The account of a file that names `named`, when the user has not said."""
-    for name, account in accounts.items():
-        if named and named in {name, *account.names}:
-            return name
-    # An account that files have called something else is another one.
-    possible = {name: each for name, each in accounts.items() if not (named and each.names)}
+def whose(named: str, senders: set[str], possible: Mapping[str, Account]) -> str:
+    """Which of the `possible` accounts a file is about, or the name of a new one."""
     # Every organisation has a default workspace.
     telling = {sender for sender in senders if not sender.lower().startswith("default")}
     shown = [

@@ -17,11 +17,11 @@ _SENTENCES = {
     "what is missing.",
     "long_writes": "{tokens:,} tokens of {subject} were written to the long-lived cache but "
     "metered as short-lived writes, which understates them by {usd}.",
-    "unpriced_model": "{subject} has no price, so {tokens:,} metered tokens have no value; "
-    "the bill charges {usd} for them. Add a [[price]] rule.",
+    "unpriced_model": "{tokens:,} metered tokens of {subject} have no price{charged}. "
+    "`calls.cost_note` says why; a [[price]] rule can give one.",
     "not_covered": "No file of costs covers {days} yet; {usd} was used then.",
     "no_bill": "No file of costs is imported; {usd} was used.",
-    "other_rate": "{subject} is billed {usd} {direction} than its tokens cost at list price.",
+    "other_rate": "The tokens of {subject} are billed {usd} {direction} than their list price.",
     "no_counts": "{usd} is unexplained on days for which no file counts tokens. Import the usage "
     "export to tell usage from rates.",
     "pooled": "Accounts {subject} are compared together. [[billing]] rules that name them would "
@@ -51,11 +51,12 @@ def told(month: Month) -> list[Story]:
             story,
             amount,
             _SENTENCES[story].format(
-                subject=subject or "An unnamed model",
+                subject=subject or "an unnamed model",
                 days=_in_words(days or []),
                 tokens=tokens,
                 usd=f"${usd(abs(amount or Decimal()))}",
-                direction="more" if amount and amount > 0 else "less",
+                charged=f", and are billed at ${usd(amount)}" if amount else "",
+                direction="higher" if amount and amount > 0 else "lower",
             ),
         )
         for provider, account, story, subject, days, tokens, amount in month.fetch(

@@ -74,7 +74,9 @@ found as (
     from bill_sides
     where side = 'cost' and account <> own_account
     union all
-    select provider, account, null, status, null, 0, null from bill_months where status = 'provisional'
+    select provider, account, null, status, null, 0, null
+    from bill_months
+    where status = 'provisional'
     union all
     select provider, account, null, 'adjusted', null, 0, if(line = 'billed', adjustment_usd, 0)
     from bridge

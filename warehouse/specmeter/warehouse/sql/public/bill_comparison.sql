@@ -45,7 +45,8 @@ facts as (
         side = 'metered' as is_ours,
         is_charge and billed_usd <> 0 and not coalesce(
             bool_or(tokens > 0) filter (side <> 'metered') over account_cell, false
-        ) as is_uncounted
+        ) as is_uncounted,
+        side = 'usage' and not bool_or(is_charge) over account_cell as is_uncharged
     from keyed
     window account_cell as (partition by cell, own_account)
     qualify not (side = 'usage' and count(tokens) filter (side = 'cost') over account_cell > 0)
@@ -79,9 +80,12 @@ cells as (
         sum(tokens) filter (not is_ours and token_kind <> 'output') as their_input,
         coalesce(sum(value_usd) filter (is_ours), 0) as metered_usd,
         case
-            when theirs is not null and bool_and(list_rate is not null) filter (not is_ours and tokens > 0)
+            when theirs is not null
+                and bool_and(list_rate is not null) filter (not is_ours and tokens > 0)
                 then sum(value_usd) filter (not is_ours)
         end as valued,
+        coalesce(sum(own_usd) filter (not is_ours), sum(own_usd)) as agreed,
+        coalesce(sum(value_usd) filter (is_uncharged), 0) as uncharged,
         min(list_rate) filter (not is_ours) as their_low,
         max(list_rate) filter (not is_ours) as their_high,
         min(list_rate) filter (is_ours) as our_low,
@@ -160,14 +164,18 @@ silences as (
 evidence as (
     select
         *,
-        coalesce(value, case when ours > 0 then base end) as expected,
-        -- Charges that are all the same fraction of list price show a discount.
-        not states_list and line_type = 'usage' and expected > 0 and billed > 0
-        and count(*) filter (expected > 0 and billed > 0) over alike > 1
-        and max((billed - leeway) / expected) filter (expected > 0 and billed > 0) over alike
-        <= min((billed + leeway) / expected) filter (expected > 0 and billed > 0) over alike
-        and sum(billed + leeway - expected) filter (expected > 0 and billed > 0) over alike < 0
-            as is_discounted,
+        coalesce(value - uncharged, case when ours > 0 then base end) as expected,
+        line_type = 'usage' and expected > 0 and billed > 0 as is_comparable,
+        -- A discount shows as the user's own rate, or as one fraction of list in every charge.
+        is_comparable and not states_list and (
+            (abs(billed - agreed) <= leeway and agreed < expected - leeway)
+            or (
+                count(*) filter (is_comparable) over alike > 1
+                and max((billed - leeway) / expected) filter (is_comparable) over alike
+                <= min((billed + leeway) / expected) filter (is_comparable) over alike
+                and sum(billed + leeway - expected) filter (is_comparable) over alike < 0
+            )
+        ) as is_discounted,
         -- Without counts, days that agree before and after show that the rate is right.
         day between min(day) filter (base > leeway and abs(gap) <= leeway) over same_rate
         and max(day) filter (base > leeway and abs(gap) <= leeway) over same_rate as is_rate_proven
@@ -203,7 +211,7 @@ caused as (
             )
             when theirs is null and gap < -leeway and is_rate_proven and not is_discounted then gap
             else 0
-        end as unbilled,
+        end - if(is_billed and value is not null, uncharged, 0) as unbilled,
         case
             when line_type = 'discount' then billed
             when is_discounted then billed - expected

@@ -32,7 +32,8 @@ select
     case
         when invoice is not null then 'closed'
         when billed_usd is null then 'no bill'
-        when coalesce(counted_until, timezone('UTC', now())) < last_day(month) + 8 then 'provisional'
+        when coalesce(counted_until, timezone('UTC', now())) < last_day(month) + 8
+            then 'provisional'
         else 'final'
     end as status,
     invoice,

@@ -23,7 +23,11 @@ rates as (
             ),
             coalesce(list_output_per_mtok, output_per_mtok),
             coalesce(list_web_search_per_1000, web_search_per_1000) * 1000
-        ]) as list_rate
+        ]) as list_rate,
+        0.000001 * unnest([
+            input_per_mtok, cache_read_per_mtok, cache_write_per_mtok, cache_write_long_per_mtok,
+            output_per_mtok, web_search_per_1000 * 1000
+        ]) as own_rate
     from prices
 ),
 
@@ -177,7 +181,10 @@ select
     month,
     coalesce(provider, 'unknown') as provider,
     coalesce(
-        closed_as, if(is_named, account, null), if(side = 'metered', closed_pool, null), pool, 'no bill'
+        closed_as,
+        case when is_named then account when side = 'metered' then closed_pool end,
+        pool,
+        'no bill'
     ) as account,
     account as own_account,
     coalesce(time_zone, 'UTC') as time_zone,
@@ -192,7 +199,8 @@ select
         replace(
             regexp_replace(
                 lower(coalesce(listed_as, model)),
-                '^.*/|^([a-z-]+\.)?(anthropic|amazon|openai)\.|-v\d(:\d+)?$|[@\[].*|-20\d\d-?\d\d-?\d\d',
+                '^.*/|^([a-z-]+\.)?(anthropic|amazon|openai)\.'
+                || '|-v\d(:\d+)?$|[@\[].*|-20\d\d-?\d\d-?\d\d',
                 '',
                 'g'
             ),
@@ -210,6 +218,8 @@ select
     list_rate,
     coalesce(is_past_cliff, false) as is_past_cliff,
     cast(cast(tokens as decimal(19, 0)) * list_rate as decimal(38, 18)) as value_usd,
+    cast(cast(tokens as decimal(19, 0)) * coalesce(own_rate, list_rate) as decimal(38, 18))
+        as own_usd,
     stated_usd,
     billed_usd,
     rounding_usd,

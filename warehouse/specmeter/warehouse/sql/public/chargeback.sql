@@ -63,7 +63,9 @@ sources as (
 ),
 
 uses as (
-    select pot, spec_id, agent, user_name, team, cost_centre, sum(value) as value, sum(tokens) as tokens
+    select
+        pot, spec_id, agent, user_name, team, cost_centre,
+        sum(value) as value, sum(tokens) as tokens
     from (
         select pot, used.*
         from used
