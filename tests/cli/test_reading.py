@@ -86,6 +86,8 @@ def test_bad_input_names_its_cause(specmeter, home):
     assert "No conversation" in specmeter("assign", "X", "--conversation", "nope", fails=True)
     assert "Several" in specmeter("assign", "X", "--conversation", "talk", fails=True)
     assert "No usage matches" in specmeter("report", "--spec", "x' or true --")
+    (mine := home.path.with_name("mine.duckdb")).write_text("not an export")
+    assert "other than an export" in specmeter("export", mine, fails=True)
     home.settings.write_text("[specs]\npatterns = ['(?<=x)y']")
     assert "specs" in specmeter("report", fails=True)
 

@@ -33,7 +33,7 @@ def draw(chance, count, world):
         return {"resource": resource, "scope": pick(["acme", "com.anthropic.sdk.python"])}
 
     def moment():
-        return chance.randrange(8) * pick([0.5, 1800]) + serial / 1000
+        return chance.randrange(8) * pick([0.5, 1800]) - 3 + serial / 1000
 
     def of_a_span():
         attributes = pick(

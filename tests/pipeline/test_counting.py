@@ -89,6 +89,46 @@ STORIES = {
         ],
         plain((100, 10)),
     ),
+    "two libraries end a call either side of a minute": (
+        [
+            span("a", usage(100, 10), at=58, lasts=2.002, scope="library"),
+            span("b", usage(100, 10, id="msg_1"), trace="u", at=58, lasts=1.999, scope=SDK),
+        ],
+        plain((100, 10)),
+    ),
+    "two emitters share an id and a count, a day apart": (
+        [
+            span("a", usage(100, 10, id="None")),
+            span("b", usage(100, 70, id="None"), trace="u", at=86400, scope=SDK),
+        ],
+        plain((100, 10), (100, 70)),
+    ),
+    "an agent's calls are beside it": (
+        [
+            span("run", agent("lead", 300, 30), lasts=9),
+            span("a", usage(100, 10)),
+            span("b", usage(200, 20), at=2),
+        ],
+        plain((100, 10), (200, 20)),
+    ),
+    "only an embedding is itemised under an agent": (
+        [
+            span("run", agent("lead", 5000, 500)),
+            span("a", usage(20) | {"gen_ai.operation.name": "embeddings"}, parent="run"),
+        ],
+        plain((20, 0), (5000, 500)),
+    ),
+    "names that only look like counts": (
+        [
+            span(
+                "a",
+                usage(1000, 50)
+                | {"gen_ai.usage.cache_hit": True, "gen_ai.usage.cached_tokens": 0}
+                | {"gen_ai.usage.cache_read_input_tokens": 800},
+            )
+        ],
+        [(200, 800, 0, 50)],
+    ),
     "two libraries make equal calls one after the other": (
         [
             span("a", usage(100, 10), scope="library"),

@@ -56,6 +56,22 @@ def test_no_signal_stores_content_even_of_a_record_that_is_set_aside(warehouse):
     assert "launch" not in repr(stored)
 
 
+def test_names_lose_the_tasks_messages_and_queries_that_they_quote(warehouse):
+    warehouse.load(
+        span("a", {"error.type": f"BadRequest: {SECRET}"}, name=f"Task: {SECRET}"),
+        span("b", {}, name="GET /search?q=launch", at=1),
+        span("c", {}, name=f"Check that {SECRET}", at=2, resource={"db": "pg://u:launch@h/db"}),
+    )
+
+    assert warehouse.rows(
+        "select name, error_type, resource['db'] from spans order by started_at"
+    ) == [
+        ("Task", "BadRequest", None),
+        ("GET /search", None, None),
+        ("Check", None, "pg://h/db"),
+    ]
+
+
 def test_users_extend_the_allow_list(warehouse):
     warehouse.configure('[content]\nkeep = ["app.*"]')
 
@@ -91,7 +107,7 @@ def test_spans_without_ids_or_times_still_count_once(warehouse):
 def test_a_name_longer_than_the_limit_is_cut(warehouse):
     warehouse.load(span("a", usage(1, 1, model="m" * 100_000), name="n" * 100_000))
 
-    assert warehouse.rows("select length(name), length(model) from spans") == [(512, 512)]
+    assert warehouse.rows("select length(name), length(model) from spans") == [(128, 512)]
 
 
 @pytest.mark.parametrize("damage", ["request", "file"])

@@ -12,7 +12,7 @@ import pytest
 import sqlglot
 
 from specmeter.collector import loader
-from specmeter.warehouse import engine, inbox, reader, schema
+from specmeter.warehouse import engine, inbox, jobs, reader, schema
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import files, manifest, publisher
@@ -153,3 +153,40 @@ def test_each_model_is_one_select_that_transpiles_to_spark(path):
     spark = select.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE)
 
     assert isinstance(sqlglot.parse_one(spark, read="spark"), sqlglot.exp.Query)
+
+
+def test_a_lost_manifest_is_refused_and_the_telemetry_can_be_recovered(home, tmp_path):
+    inbox.post(home, calls(0, 3))
+    loader.drain(home)
+    home.manifest.unlink()
+    with pytest.raises(SpecmeterError, match="is missing"):
+        loader.catch_up(home)
+
+    fresh = Home(tmp_path / "fresh")
+    loader.submit(fresh, jobs.Rebuild([str(home.path)]))
+
+    assert reader.query(fresh, OUTPUT).rows == [(3,)]
+
+
+def test_homes_are_resolved_together(warehouse, tmp_path):
+    call = span("a", usage(10, 1, id="msg_1"), parent="run")
+    with opened(Home(tmp_path / "other")) as other:
+        other.load(call, span("run", agent("lead")))
+
+    warehouse.load(call).do(jobs.Rebuild([str(other.home.path)]))
+
+    assert warehouse.rows("select agent, calls from spec_usage") == [("lead", 1)]
+
+
+def test_damaged_results_are_derived_again_but_damaged_evidence_is_an_error(home):
+    inbox.post(home, calls(0, 3))
+    loader.drain(home)
+    (segment,) = manifest.load(home).segments
+
+    (home.data / segment.files["usage"]).write_bytes(b"PAR")
+    loader.submit(home, jobs.Refresh())
+    assert reader.query(home, OUTPUT).rows == [(3,)]
+
+    (home.data / segment.files["records"]).write_bytes(b"PAR")
+    with pytest.raises(SpecmeterError, match=segment.files["records"]):
+        loader.submit(home, jobs.Rebuild())

@@ -119,6 +119,14 @@ def test_a_call_seen_by_two_processes_is_in_the_totals_of_both(warehouse):
     assert warehouse.rows(OUTPUT) == [(False, 30)]
 
 
+def test_a_histogram_may_name_the_model_that_was_asked_for(warehouse):
+    answered = usage(400, 30) | {names.RESPONSE_MODEL: "claude-opus-5"}
+
+    warehouse.load(span("a", answered, resource=PROCESS), *histogram(400, 30, 1))
+
+    assert warehouse.rows(OUTPUT) == [(False, 30)]
+
+
 def test_totals_that_cannot_be_true_are_set_aside(warehouse):
     warehouse.load(counter(-5), counter(float("nan"), at=2), counter(1e300, at=3), counter(7, at=4))
 

@@ -61,9 +61,9 @@ class Session(contextlib.AbstractContextManager["Session"]):
             if self._batches.waiting_bytes() >= _BACKLOG_BYTES:
                 self._ahead = self._decoder.submit(self._take)
             self._writer.load(work.records)
+        self._spending.update(self._settings)
         for path in work.paths:
             path.unlink()
-        self._spending.update(self._settings)
         self._writer.compact()
         return True
 
@@ -102,8 +102,12 @@ class Session(contextlib.AbstractContextManager["Session"]):
     def _do(self, path: Path) -> None:
         self._follow_settings()
         match jobs.read(path):
-            case jobs.Rebuild():
+            case jobs.Rebuild(other_homes):
                 self._writer.rebuild()
+                for other in other_homes:
+                    self._writer.absorb(Home(Path(other)))
+            case jobs.Prune(before):
+                self._writer.prune(before)
             case jobs.Assign(assignment):
                 self._writer.assign(assignment)
             case jobs.Append(files):

@@ -38,6 +38,7 @@ _PATTERNS = """
     traceloop.span.kind traceloop.entity.name ai.operationId ai.model.id ai.model.provider
     ai.response.id ai.response.model ai.response.finishReason ai.telemetry.functionId
     ai.toolCall.name ai.toolCall.id pydantic_ai.root_conversation_id
+    langsmith.metadata.lc_agent_name
 
     model canonical_model effort model_reasoning_effort reasoning_effort speed stop_reason
     request_id prompt.id prompt_id query_source query_source_safe cache_outcome cache_ttl
@@ -50,7 +51,10 @@ _PATTERNS = """
 
 # Some emitters send counts as text. Under these names, text that is a number is a number.
 _COUNTS = re.compile(r"(?i)(_ms|_bytes|_length|_chars|_count|tokens|_usd|status_code)$")
-_SECRETS = re.compile(r"(?i)secret|passw|credential|authorization|(api|access|private).?key|token$")
+_LONGEST_LABEL, _MOST_WORDS = 128, 4
+_SECRETS = re.compile(
+    r"(?i)secret|passw|credential|authorization|header|cookie|(api|access|private).?key|token$"
+)
 
 
 def is_kept(key: str, extra: Sequence[str] = ()) -> bool:
@@ -66,6 +70,15 @@ def is_count(key: str) -> bool:
 def is_kept_on_resource(key: str) -> bool:
     """Resources describe the sender; only its command line and its secrets are dropped."""
     return not key.startswith("process.") and _SECRETS.search(key) is None
+
+
+def label(name: str) -> str:
+    """A span's, event's or error's name, less any task, message or query that it goes on to quote."""
+    head = re.split(r"[?#=\"'\n]|: ", name[:_LONGEST_LABEL], maxsplit=1)[0]
+    words = head.split()
+    if len(words) <= _MOST_WORDS:
+        return head
+    return words[0]
 
 
 @functools.cache

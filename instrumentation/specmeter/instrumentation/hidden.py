@@ -1,8 +1,9 @@
 """Ids and counts that emitters hide inside content, recovered before the content is dropped."""
 
+import ast
 import json
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from specmeter.instrumentation import digests, hazards, names
@@ -11,15 +12,12 @@ Facts = dict[str, str | int]
 
 _IDENTIFIER = re.compile(r"[\w.:/@\[\]-]{1,200}")
 
-# Paths into the `usage` object of the Anthropic and OpenAI APIs.
+_USAGE_KEY = re.compile(r"\w{1,60}")
+# The meaning of these differs from API to API, and every emitter sends them as attributes.
+_WHOLES = re.compile(r"(input|output|prompt|completion)_token(s|_count)")
+_LONGEST_LITERAL = 4096
+
 _USAGE = {
-    names.CACHE_WRITE_LONG_TOKENS: (
-        "cache_creation.ephemeral_1h_input_tokens",
-        "input_tokens_details.cache_write_tokens_details.ttl_12h_tokens",
-        "prompt_tokens_details.cache_write_tokens_details.ttl_12h_tokens",
-    ),
-    names.REASONING_TOKENS: ("output_tokens_details.thinking_tokens",),
-    names.WEB_SEARCH_REQUESTS: ("server_tool_use.web_search_requests",),
     names.SERVED_TIER: ("service_tier",),
     names.SPEED: ("speed",),
     names.INFERENCE_GEO: ("inference_geo",),
@@ -58,19 +56,44 @@ def _at(document: object, path: str) -> object:
     return document
 
 
+def _usage(usage: object) -> Facts:
+    """A provider's or framework's usage object, as attributes below `gen_ai.usage.`."""
+    counts = {path: n for path, n in _counts(usage, depth=3) if not _WHOLES.fullmatch(path)}
+    # LangChain moves the writes into their lifetimes, and leaves a zero.
+    if counts.get(writes := "input_token_details.cache_creation") == 0:
+        counts[writes] = sum(count for path, count in counts.items() if "ephemeral" in path)
+    return {f"gen_ai.usage.{path}": count for path, count in counts.items()} | pick(usage, _USAGE)
+
+
+def _counts(document: object, depth: int) -> Iterator[tuple[str, int]]:
+    for key, value in document.items() if isinstance(document, dict) and depth else ():
+        if isinstance(key, str) and _USAGE_KEY.fullmatch(key):
+            if type(value) is int:
+                yield key, value
+            yield from ((f"{key}.{path}", count) for path, count in _counts(value, depth - 1))
+
+
+def _literal(text: str) -> object:
+    """LiteLLM writes Python's spelling of a dict."""
+    try:
+        return ast.literal_eval(text[:_LONGEST_LITERAL])
+    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+        return parse(text)
+
+
 def _response(text: str) -> Facts:
     # Tools and chains use the same attribute, and their `id` is the user's data.
     response = parse(text) if '"model"' in text else None
     usage = _at(response, "usage")
     if not (_at(response, "model") and (usage or _at(response, "choices"))):
         return {}
-    return pick(response, _RESPONSE) | pick(usage, _USAGE)
+    return pick(response, _RESPONSE) | _usage(usage)
 
 
 def _provider_metadata(text: str) -> Facts:
     metadata = parse(text)
     tier = pick(metadata, {names.SERVED_TIER: ("openai.serviceTier",)})
-    return tier | pick(_at(metadata, "anthropic.usage"), _USAGE)
+    return tier | _usage(_at(metadata, "anthropic.usage"))
 
 
 def _tools(text: str) -> Facts:
@@ -94,7 +117,10 @@ def result(text: str) -> Facts:
 
 READERS: dict[str, Callable[[str], Facts]] = {
     "output.value": _response,
-    "gen_ai.usage.raw": lambda text: pick(parse(text), _USAGE),
+    "gen_ai.usage.raw": lambda text: _usage(parse(text)),
+    "langsmith.metadata.usage_metadata": lambda text: _usage(parse(text)),
+    "metadata.usage_object": lambda text: _usage(_literal(text)),
+    "gcp.vertex.agent.llm_response": lambda text: _usage(_at(parse(text), "usage_metadata")),
     "ai.response.providerMetadata": _provider_metadata,
     "llm.invocation_parameters": lambda text: pick(parse(text), _REQUEST),
     "gen_ai.tool.definitions": _tools,

@@ -35,8 +35,6 @@ EVENTS = {
     "gemini-cli": ("SessionStart", "BeforeAgent", "AfterTool"),
 }
 _PATIENCE_SECONDS = 3
-# How a resume message starts.
-_RESUMED = r"\s*(?:✂.*\n\s*)?ultrathink\. ([A-Z][A-Z0-9]*-[A-Z0-9-]*\d) ([a-z]+) (?:entering|開始)"
 
 Record = tuple[str, dict[str, str]]
 
@@ -78,7 +76,7 @@ def records(event: Mapping[str, Any]) -> list[Record]:
     cwd = event.get("cwd") or ""
     context = checkout.describe(cwd, checkout.current_branch(cwd))
     found = [] if checkout.is_throwaway(context) else [(names.CONTEXT_EVENT, context)]
-    if command := _command(event.get("prompt") or ""):
+    if command := spec_ids.moai_command(event.get("prompt") or ""):
         phase, spec_id = command
         found.append((names.PROMPT_EVENT, {names.SPEC_PHASE: phase, names.PROMPT_SPEC_ID: spec_id}))
     # Compaction and side questions stop a "subagent" that has no type.
@@ -141,12 +139,6 @@ def _diet(
     from specmeter.instrumentation.diet.hook import respond
 
     return respond(event, settings, report)
-
-
-def _command(prompt: str) -> tuple[str, str] | None:
-    if "ultrathink." in prompt and (resumed := re.match(_RESUMED, prompt)):
-        return resumed[2], resumed[1]
-    return spec_ids.moai_command(prompt)
 
 
 def _may_be_news(event: Mapping[str, Any]) -> bool:

@@ -74,9 +74,11 @@ def _compare(home: Home, filters: Filters, choose: Choice, tier: str | None = No
         where {reports.where(filters, "started_at")}
     )"""
     with reader.connect(home) as snapshot:
-        snapshot.execute(f"create temp table alike as {over(model('alike_calls'), chosen=calls)}")
+        snapshot.execute(
+            f"create temp table alike as {over(model('queries/alike_calls'), chosen=calls)}"
+        )
         kinds = reader.fetch(snapshot, "select distinct agent, sent_model, is_side_call from alike")
         choices = [kind | {"new_model": choose(kind), "new_tier": tier} for kind in kinds.records()]
         snapshot.register("choices", pa.Table.from_pylist(choices, _CHOICES))
         reprice(snapshot, home, model("moved_calls"))
-        return reader.fetch(snapshot, model("alternatives"))
+        return reader.fetch(snapshot, model("queries/alternatives"))

@@ -19,7 +19,7 @@ def economics(by: Sequence[str], filters: Filters) -> str:
     """Hit ratio, reuse and savings of each group, the largest input first."""
     keys = [COLUMNS[dimension] for dimension in by]
     return f"""
-        select {"".join(f"{key}, " for key in keys)}{model("cache_measures")}
+        select {"".join(f"{key}, " for key in keys)}{model("queries/cache_measures")}
         from {_economics(filters, by)}
         group by all
         having count(*) > 0

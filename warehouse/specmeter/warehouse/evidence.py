@@ -25,13 +25,13 @@ TEXT_FIELDS = (
 )
 COUNT_FIELDS = (
     *("input_tokens", "cache_read_tokens", "cache_write_tokens", "cache_write_long_tokens"),
-    *("output_tokens", "reasoning_tokens", "total_tokens", "web_search_requests"),
+    *("output_tokens", "reasoning_tokens", "total_tokens", "audio_tokens", "web_search_requests"),
     # Billed with the call, but outside the counts above.
     *("tool_prompt_tokens", "compaction_input_tokens", "compaction_output_tokens"),
     *("duration_ms", "tools_count", "tools_size", "system_size", "arguments_size", "result_size"),
     *("result_tokens", "original_tokens", "overhead_tokens"),
 )
-FLAG_FIELDS = ("is_success", "is_copy", "has_api_names")
+FLAG_FIELDS = ("is_success", "is_copy", "is_unbilled", "has_api_names")
 
 # Stands for a count that was sent as anything but a whole number of a sane size.
 NOT_A_COUNT = -1
@@ -83,8 +83,8 @@ class Habits(NamedTuple):
     rank: int = 50
     cache_in_input: bool = True
     reasoning_in_output: bool = True
-    # A successful span without usage is half of a call whose usage comes on another span.
-    splits_streams: bool = False
+    # A successful span without usage is no call: it is half of a stream, or a step before one.
+    calls_have_usage: bool = False
     # Its token metrics count some calls twice, so they serve only when no calls are itemised.
     overstates_totals: bool = False
     # Its spans learn their conversation from an ancestor, so reports are matched by counts.

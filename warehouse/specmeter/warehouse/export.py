@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 
 from specmeter.warehouse import reader, rows, schema
-from specmeter.warehouse.engine import literal
+from specmeter.warehouse.engine import OFFLINE, literal
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.schema import Relation
@@ -33,6 +33,9 @@ def export(home: Home, path: Path, kind: str | None, names: Sequence[str]) -> di
     if path.resolve() == home.warehouse or home.data in path.resolve().parents:
         raise SpecmeterError(f"{path} belongs to the warehouse itself; export somewhere else.")
 
+    if kind == "duckdb" and path.exists() and not _is_an_export(path):
+        raise SpecmeterError(f"{path} holds something other than an export; name a new file.")
+
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=path.parent) as drafts, reader.connect(home) as snapshot:
         snapshot.execute(f"set temp_directory = {literal(Path(drafts, 'spill'))}")
@@ -53,6 +56,18 @@ def export(home: Home, path: Path, kind: str | None, names: Sequence[str]) -> di
             target.parent.mkdir(exist_ok=True)
             Path(drafts, target.name).replace(target)
     return sizes
+
+
+def _is_an_export(path: Path) -> bool:
+    try:
+        with duckdb.connect(config=OFFLINE) as client:
+            client.execute(
+                f"attach {literal(path)} as earlier (type duckdb, read_only); use earlier"
+            )
+            tables = {name for (name,) in client.execute("show tables").fetchall()}
+    except duckdb.Error:
+        return False
+    return tables <= {relation.name for relation in schema.relations()}
 
 
 def _chosen(names: Sequence[str]) -> list[Relation]:

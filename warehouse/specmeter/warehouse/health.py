@@ -33,7 +33,7 @@ def lag_seconds(home: Home) -> float:
 
 def problems(home: Home, snapshot: duckdb.DuckDBPyConnection) -> Rows:
     """A row for each thing to mend, with the next step."""
-    found = reader.fetch(snapshot, model("health"))
+    found = reader.fetch(snapshot, model("queries/health"))
     return Rows(found.columns, [*_of_the_pipeline(home), *found.rows])
 
 

@@ -15,7 +15,13 @@ class Refresh(msgspec.Struct, tag=True):
 
 
 class Rebuild(msgspec.Struct, tag=True):
-    """Derive everything again."""
+    """Derive everything again, and take in the records of the `other_homes`."""
+
+    other_homes: list[str] = []
+
+
+class Prune(msgspec.Struct, tag=True):
+    before: dt.datetime
 
 
 class Assign(msgspec.Struct, tag=True):
@@ -33,7 +39,7 @@ class Append(msgspec.Struct, tag=True):
     files: dict[str, str]
 
 
-Job = Refresh | Rebuild | Assign | Undo | Append
+Job = Refresh | Rebuild | Assign | Undo | Append | Prune
 
 
 def attachment(home: Home) -> Path:

@@ -18,7 +18,7 @@ from specmeter.warehouse.evidence import Habits, Role, TokenType
 from specmeter.warehouse.prices.book import PriceBook
 from specmeter.warehouse.settings import Rule, Settings
 from specmeter.warehouse.store import index
-from specmeter.warehouse.store.manifest import Assignment
+from specmeter.warehouse.store.manifest import Assignment, Manifest
 
 # Each step doubles the depth seen. The limit ends a trace whose parents form a cycle.
 _MAX_ANCESTRY_STEPS = 20
@@ -75,9 +75,12 @@ class Resolver:
         )
         engine.put("rules", _rules(settings))
 
-    def assign(self, assignments: Sequence[Assignment]) -> None:
-        rows = [msgspec.structs.asdict(assignment) for assignment in assignments]
+    def decide(self, manifest: Manifest) -> None:
+        """Take up the users' assignments, and the time before which all is pruned."""
+        rows = [msgspec.structs.asdict(assignment) for assignment in manifest.assignments]
         self._engine.put("assignments", pa.Table.from_pylist(rows, _ASSIGNMENTS))
+        horizon = {"at": manifest.pruned_before or dt.datetime.min}  # noqa: DTZ901
+        self._engine.table("horizon", "select $at as pruned_before", horizon)
 
     def start_afresh(self) -> None:
         """Run every model over no records, which gives each table its columns."""

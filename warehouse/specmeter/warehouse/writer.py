@@ -2,15 +2,16 @@
 
 import copy
 import datetime as dt
+import logging
 import shutil
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 
-import msgspec
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
-from specmeter.warehouse import durable, subjects
+from specmeter.warehouse import durable, pruning, subjects
 from specmeter.warehouse.batch import Batch
 from specmeter.warehouse.engine import Engine
 from specmeter.warehouse.home import Home
@@ -22,6 +23,8 @@ from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Assignment, Manifest, Segment
 from specmeter.warehouse.store.publisher import Publisher
 from specmeter.warehouse.store.segments import Segments
+
+log = logging.getLogger(__name__)
 
 _PRICE_TABLES = ("models", "prices")
 
@@ -38,6 +41,8 @@ class Writer:
     ) -> None:
         self._home = home
         self._manifest = manifest.load(home)
+        if not home.manifest.exists():
+            manifest.save(home, self._manifest)  # Files without a manifest are a lost history.
         shutil.rmtree(home.scratch, ignore_errors=True)
         home.scratch.mkdir(mode=0o700)
         self._engine = Engine(home.scratch)
@@ -47,10 +52,10 @@ class Writer:
         self._resolver = Resolver(self._engine, vocabulary, settings, prices)
         self._segments = Segments(self._engine, self._store, self._resolver.keys)
         self.derivation = derivation
-        if self._manifest.derivation != derivation:
+        if self._manifest.derivation != derivation or not self._store.is_whole(self._manifest):
             self.rebuild()
         else:
-            self._resolver.assign(self._manifest.assignments)
+            self._resolver.decide(self._manifest)
             for name in _PRICE_TABLES:
                 self._engine.table(name, f"from {self._store.relation(self._manifest, name)}")
             self._commit(self._manifest)
@@ -64,10 +69,30 @@ class Writer:
     def load(self, records: pa.Table) -> None:
         """Store the records that are new, and publish all that follows from them."""
         new = copy.deepcopy(self._manifest)
+        records = pruning.recent(records, new)
         if self._add(
             new, records.set_column(0, "seq", pa.array(new.end + np.arange(len(records))))
         ):
             self._commit(new)
+
+    def absorb(self, other: Home) -> None:
+        """Load another home's records. One that cannot be read is skipped, with an error logged."""
+        for path in manifest.evidence(other):
+            try:
+                records = self._store.read_records(path)
+            except (OSError, ValueError) as error:
+                log.error("%s was skipped: %s", path, error)
+            else:
+                self.load(records)
+                self.compact()
+
+    def prune(self, before: dt.datetime) -> None:
+        """Delete the evidence from before a time, and keep its totals."""
+        new = copy.deepcopy(self._manifest)
+        new.pruned_before = max(before, new.pruned_before or before)
+        self._resolver.decide(new)
+        pruning.prune(self._engine, self._store, new)
+        self.rebuild(new)
 
     def compact(self) -> None:
         """Merge small files, if there are enough of them."""
@@ -80,18 +105,17 @@ class Writer:
         """Record a decision, unless it is known, and apply it."""
         known = self._manifest.assignments
         if all(each.assignment_id != assignment.assignment_id for each in known):
-            self.rebuild(assignments=[*known, assignment])
+            self.rebuild(replace(self._manifest, assignments=[*known, assignment]))
 
     def undo(self, assignment_id: str, at: dt.datetime) -> None:
         """Withdraw a decision. It stays on record."""
-        self.rebuild(
-            assignments=[
-                msgspec.structs.replace(each, undone_at=each.undone_at or at)
-                if each.assignment_id == assignment_id
-                else each
-                for each in self._manifest.assignments
-            ]
-        )
+        assignments = [
+            replace(each, undone_at=each.undone_at or at)
+            if each.assignment_id == assignment_id
+            else each
+            for each in self._manifest.assignments
+        ]
+        self.rebuild(replace(self._manifest, assignments=assignments))
 
     def append(self, attachments: Mapping[str, str]) -> None:
         """Add files from the inbox to ledgers, unless they are there."""
@@ -107,20 +131,19 @@ class Writer:
         for attachment in attachments.values():
             (self._home.inbox / attachment).unlink(missing_ok=True)
 
-    def rebuild(self, **decisions: object) -> None:
-        """Derive everything from the evidence again, a segment at a time.
+    def rebuild(self, source: Manifest | None = None) -> None:
+        """Derive everything from the evidence and decisions again, a segment at a time.
 
-        Readers see the old results until all the new ones are there. `decisions` replace
-        fields of the manifest.
+        Readers see the old results until all the new ones are there.
         """
-        old = self._manifest
-        new = msgspec.structs.replace(
-            old, derivation=self.derivation, segments=[], tables={}, **decisions
-        )
-        self._resolver.assign(new.assignments)
+        old = source or self._manifest
+        new = replace(old, derivation=self.derivation, segments=[], tables={})
+        self._resolver.decide(new)
         self._resolver.start_afresh()
         self._segments.write_blanks(new)
-        self._learn_models(new, self._priced_ledgers(new))
+        pruning.carry_over(self._engine, self._store, new)
+        self._learn_models(new, [self._store.relation(new, "calls"), *self._priced_ledgers(new)])
+        new.tables["template"] = self._publisher.write_template(new)
         for segment in old.segments:
             stored = segment.files["records"]
             self._add(new, self._store.read_fields(stored), stored)

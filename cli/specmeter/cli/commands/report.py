@@ -71,7 +71,7 @@ def command(by: list[str], filters: "Filters", output_format: str) -> None:
     else:
         click.echo("No usage matches these filters.")
     notes = reports.caveats(total)
-    if set_aside:
+    if set_aside and not filters.narrows:
         notes.append(f"Not in the total: records set aside as impossible ({set_aside:,}).")
     if notes:
         click.echo("\n".join(["", *map(output.printable, notes), "See `specmeter doctor`."]))

@@ -6,6 +6,7 @@ import pyarrow.compute as pc
 
 from specmeter.collector.decoding import plan, values
 from specmeter.collector.decoding.values import Ints, Mask, Values
+from specmeter.instrumentation import allowed
 from specmeter.warehouse import evidence
 
 _ABSENT = np.iinfo(np.int64).max
@@ -65,8 +66,13 @@ class Attributes:
         slot = slots[1:][self._pair]
         has_value = self._values.are("integer", "real", "boolean")
         has_value |= values.mask(pc.greater(self._values.sizes(), 0))
+        preferences = self._plans["preference"][self._pair]
+        # A name that only looks like a count is none if it holds a boolean, and yields if 0.
+        is_guess = preferences >= plan.BY_RULE
+        has_value &= ~(is_guess & self._values.are("boolean"))
         positions = np.flatnonzero((slot > 0) & has_value)
-        preference = self._plans["preference"][self._pair[positions]].astype(np.int64)
+        preference = preferences[positions].astype(np.int64)
+        preference[is_guess[positions] & self._values.are_zero()[positions]] += 2 * plan.BY_RULE
         best = np.full(len(in_use) * self._records, _ABSENT)
         cells = slot[positions] * self._records + self._owner[positions]
         np.minimum.at(best, cells, preference << _POSITION_BITS | positions)
@@ -80,7 +86,10 @@ class Attributes:
             return self._values.counts(positions, whole=field != "duration_ms")
         if field in evidence.FLAG_FIELDS:
             return self._values.flags(positions)
-        return values.shorten(self._values.text(positions))
+        text = values.shorten(self._values.text(positions))
+        if field in ("error_type", "event_name", "entity"):
+            return values.each_distinct(text, allowed.label, pa.string())
+        return pc.utf8_trim_whitespace(text) if field == "spec_id" else text
 
     def _recovered(self) -> list[tuple[str, pa.Array]]:
         """Fields read out of the text of content, best first."""
@@ -96,10 +105,10 @@ class Attributes:
                 of_record = np.full(self._records, -1)
                 of_record[self._owner[positions]] = texts.indices.fill_null(-1).to_numpy()
                 choice = pa.array(of_record, mask=of_record < 0)
-                for fact in {name for known in facts for name in known}:
-                    field = plan.field_of(fact)
-                    column = _column(field, [known.get(fact) for known in facts])
-                    found.append((field, column.take(choice)))
+                for fact in sorted({name for known in facts for name in known}, key=_plainest):
+                    if field := plan.field_of(fact):
+                        column = _column(field, [known.get(fact) for known in facts])
+                        found.append((field, column.take(choice)))
         return found
 
     def _rest(self, is_left: Mask) -> pa.MapArray:
@@ -129,6 +138,10 @@ class Attributes:
             names.dictionary.take(codes),
             pc.coalesce(values.shorten(text), sizes.cast(pa.string())),
         )
+
+
+def _plainest(name: str) -> tuple[int, str]:
+    return len(name), name
 
 
 def _column(field: str, facts: list[str | int | None]) -> pa.Array:

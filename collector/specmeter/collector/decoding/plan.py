@@ -16,7 +16,7 @@ FIELDS = (
     *("event_name", "event_time"),
 )
 NO_FIELD = -1
-_LAST_LISTED = 100
+BY_RULE = 100
 
 
 class Plan(NamedTuple):
@@ -32,7 +32,7 @@ def plan(dialect: int, key: str, keep: tuple[str, ...]) -> Plan:
     field, preference = _slots(dialect).get(key, (NO_FIELD, 0))
     if field == NO_FIELD and (by_rule := conventions.field_by_rule(key)):
         # Of two unlisted spellings, the plainer is more likely the whole count.
-        field, preference = FIELDS.index(by_rule), _LAST_LISTED + min(len(key), _LAST_LISTED)
+        field, preference = FIELDS.index(by_rule), BY_RULE + min(len(key), BY_RULE)
     is_api_name = key in conventions.API_CACHE_NAMES
     return Plan(field, preference, allowed.is_kept(key, keep), allowed.is_count(key), is_api_name)
 
@@ -42,9 +42,12 @@ def readers(dialect: int) -> dict[str, Reader]:
     return {**dialects.DIALECTS[dialect].readers, **hidden.READERS}
 
 
-def field_of(fact: str) -> str:
-    """Readers name a fact by its evidence field, or by its attribute in the conventions."""
-    return fact if fact in FIELDS else FIELDS[_slots(len(dialects.DIALECTS) - 1)[fact][0]]
+def field_of(fact: str) -> str | None:
+    """Readers name a fact by its evidence field, or as an attribute in the conventions."""
+    if fact in FIELDS:
+        return fact
+    field = plan(len(dialects.DIALECTS) - 1, fact, ()).field
+    return None if field == NO_FIELD else FIELDS[field]
 
 
 @functools.cache

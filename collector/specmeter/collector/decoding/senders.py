@@ -3,6 +3,7 @@
 import functools
 import hashlib
 import json
+import re
 from typing import NamedTuple
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
@@ -13,6 +14,7 @@ from specmeter.instrumentation import allowed
 
 # Longer text is no name or id, whatever key it came under.
 MAX_TEXT = 512
+_URL_PASSWORD = re.compile(r"://[^/\s]*@")
 
 
 class Sender(NamedTuple):
@@ -27,7 +29,11 @@ class Sender(NamedTuple):
 def sender(encoded: bytes) -> Sender:
     pairs = Resource.FromString(encoded).attributes
     attributes = {pair.key: text(pair.value) for pair in sorted(pairs, key=lambda p: p.key)}
-    kept = {k: v[:MAX_TEXT] for k, v in attributes.items() if allowed.is_kept_on_resource(k)}
+    kept = {
+        key: _URL_PASSWORD.sub("://", value[:MAX_TEXT].strip())
+        for key, value in attributes.items()
+        if allowed.is_kept_on_resource(key)
+    }
     fields = {
         field: value
         for field, keys in conventions.RESOURCE_SPELLINGS.items()

@@ -13,6 +13,7 @@ from specmeter.collector import dialects
 from specmeter.collector.decoding import senders, values, wire
 from specmeter.collector.decoding.attributes import Attributes
 from specmeter.collector.decoding.senders import Sender
+from specmeter.instrumentation import allowed
 from specmeter.warehouse import evidence
 from specmeter.warehouse.inbox import Signal
 
@@ -168,7 +169,7 @@ def _evidence(signal: str, columns: Columns, origins: _Origins) -> pa.Table:
     columns |= {
         "signal": pa.repeat(signal, len(sender)),
         "scope": pa.array(origins.scopes(), pa.string()).take(origins.scope.indices),
-        "name": values.shorten(columns["name"].fill_null("")),
+        "name": values.each_distinct(columns["name"].fill_null(""), allowed.label, pa.string()),
         "resource": resources.take(sender),
     }
     return evidence.table(columns, len(sender))

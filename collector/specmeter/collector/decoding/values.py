@@ -56,6 +56,9 @@ class Values:
         result: Mask = np.logical_or.reduce([self._is[name] for name in types])
         return result
 
+    def are_zero(self) -> Mask:
+        return mask(pc.equal(self._by_type["integer"], 0))
+
     def sizes(self) -> pa.Array:
         """Bytes of each string or nested value."""
         kinds = ("text", "binary", *_NESTED)

@@ -36,7 +36,9 @@ DIALECTS = (
     Dialect("opentelemetry.instrumentation.genai.*", Habits(rank=70)),
     # OpenLLMetry adds a stream's provisional output count to its final one.
     Dialect("opentelemetry.instrumentation.anthropic*", Habits(rank=30)),
-    Dialect("logfire*", Habits(splits_streams=True)),
+    Dialect("opentelemetry.instrumentation.botocore*", Habits(cache_in_input=False)),
+    Dialect("logfire*", Habits(calls_have_usage=True)),
+    Dialect("openinference.instrumentation.llama_index", Habits(calls_have_usage=True)),
     Dialect("openlit.instrumentation.anthropic*", Habits(rank=40, cache_in_input=False)),
     Dialect("openlit*", Habits(rank=40, overstates_totals=True)),
     Dialect("*", Habits()),

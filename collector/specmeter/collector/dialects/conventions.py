@@ -13,7 +13,7 @@ _USAGE_KEY = re.compile(
 )
 # Shares of another count, and what is no count at all.
 _NOT_A_KIND = re.compile(
-    r"text|audio|image|video|uncached|no(n)?cache|miss|5m|30m|compaction|cost|price|ratio$|rate$"
+    r"text|image|video|uncached|no(n)?cache|miss|5m|30m|compaction|cost|price|ratio$|rate$"
 )
 # What the rest of a usage key says, in letters and digits only. The first match wins.
 _KINDS = {
@@ -38,6 +38,8 @@ def field_by_rule(key: str) -> str | None:
     if not (usage := _USAGE_KEY.fullmatch(key)):
         return None
     words = re.sub(r"[^a-z0-9]", "", usage[2].lower())
+    if "audio" in words:
+        return "audio_tokens"
     if _NOT_A_KIND.search(words):
         return None
     field = next((field for field, kind in _KINDS.items() if kind.search(words)), None)
@@ -50,7 +52,12 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "repository_spec_id": (names.REPOSITORY_SPEC_ID,),
     "prompt_spec_id": (names.PROMPT_SPEC_ID,),
     "phase": (names.SPEC_PHASE,),
-    "agent": (names.AGENT_NAME, "agent.name", "ai.telemetry.functionId"),
+    "agent": (
+        names.AGENT_NAME,
+        "agent.name",
+        "ai.telemetry.functionId",
+        "langsmith.metadata.lc_agent_name",
+    ),
     "agent_version": (names.AGENT_VERSION,),
     "entity": ("traceloop.entity.name",),
     "conversation_id": (names.CONVERSATION_ID, "session.id", "conversation.id"),
@@ -136,6 +143,7 @@ SPELLINGS: dict[str, tuple[str, ...]] = {
     "original_tokens": (names.TOOL_ORIGINAL_TOKENS,),
     "overhead_tokens": (names.TOOL_OVERHEAD_TOKENS,),
     "is_success": ("success",),
+    "is_unbilled": ("litellm.cache_hit",),
     "is_copy": (names.IS_COPY,),
     # These two are not evidence fields: they complete an event's name and time.
     "event_name": ("event.name",),
@@ -159,6 +167,7 @@ RESOURCE_SPELLINGS = {
 _WORDS = {
     "call": (
         "chat generate_content text_completion completion embeddings embedding llm "
+        "acompletion aembedding "
         "ai.generatetext.dogenerate ai.streamtext.dostream ai.generateobject.dogenerate "
         f"ai.streamobject.dostream ai.embed.doembed ai.embedmany.doembed {names.CALL_EVENT}"
     ),

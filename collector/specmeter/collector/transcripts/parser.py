@@ -110,7 +110,7 @@ class Parser(msgspec.Struct, omit_defaults=True):
 
     def prompt(self, time: int, content: str | Sequence[Text] | None, out: wire.Records) -> None:
         for text in texts(content):
-            if "/moai" in text and (command := spec_ids.moai_command(text)):
+            if command := spec_ids.moai_command(text):
                 attributes = {names.SPEC_PHASE: command[0], names.PROMPT_SPEC_ID: command[1]}
                 out.event(names.PROMPT_EVENT, time, self.common, attributes)
 

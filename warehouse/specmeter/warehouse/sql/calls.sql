@@ -6,7 +6,11 @@ select
     priced.price_id,
     priced.list_usd,
     priced.cost_usd,
-    priced.cost_basis,
-    priced.cost_note
+    case
+        when priced.cost_basis = 'exact' and billable.has_audio then 'assumed'
+        else priced.cost_basis
+    end as cost_basis,
+    coalesce(priced.cost_note, case when billable.has_audio then 'audio is priced as text' end)
+        as cost_note
 from billable
 inner join priced on billable.seq = priced.seq

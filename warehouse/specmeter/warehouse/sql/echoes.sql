@@ -8,7 +8,11 @@ reports as (
         staged.kind,
         staged.scope,
         staged.span_kind,
+        staged.trace_id,
         staged.started_at,
+        staged.ended_at,
+        staged.is_summary,
+        staged.purpose,
         coalesce(staged.record_id, staged.span_id) as tiebreak,
         staged.own_id,
         staged.model,
@@ -28,11 +32,34 @@ reports as (
 ),
 
 -- An agent's total may also count earlier runs or its subagents, so it is
--- trusted only when nothing beneath it has usage.
-summaries as (
+-- trusted only when no call beneath it has usage, lone embeddings aside.
+covering as (
     select distinct summary_seq as seq
     from reports
-    where has_usage and summary_seq is not null
+    where has_usage and summary_seq is not null and purpose is distinct from 'embeddings'
+    union
+    select summary.seq
+    from reports
+    inner join (select * from reports where is_summary) as summary
+        on reports.summary_seq = summary.seq
+    group by summary.seq, summary.all_input
+    having sum(reports.all_input) >= summary.all_input
+),
+
+-- Some frameworks put the calls beside their agent span rather than beneath it.
+summaries as (
+    select seq from covering
+    union all
+    select summary.seq
+    from reports
+    inner join (
+        select * from reports where is_summary and seq not in (select seq from covering)
+    ) as summary
+        on reports.trace_id = summary.trace_id
+        and reports.started_at between summary.started_at and summary.ended_at
+    where reports.has_usage and not reports.is_summary and reports.wrapper_seq is null
+    group by summary.seq, summary.all_input
+    having sum(reports.all_input) = summary.all_input
 ),
 
 wrapped as (

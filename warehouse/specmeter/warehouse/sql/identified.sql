@@ -32,6 +32,8 @@ reports as (
         staged.span_id,
         staged.conversation_id,
         staged.started_at,
+        case when staged.product is null and staged.role <> 'repeat' then staged.started_at end
+            as live_at,
         staged.all_input,
         staged.all_output
     from staged
@@ -61,11 +63,12 @@ named as (
 ),
 
 -- A gateway may give many calls one id. The signs: one source uses the id
--- twice, or its reports agree on neither count.
+-- twice, or its reports agree on neither count, or they are hours apart.
 uses as (
     select
         id,
         count(*) as reports,
+        min(live_at) as live_at,
         min(all_input) as all_input,
         min(all_output) as all_output
     from named
@@ -76,6 +79,10 @@ uses as (
 doubtful as (
     select
         *,
+        case
+            when live_at > lag(live_at) over (partition by id order by live_at, seq) + interval 1 hour
+                then live_at
+        end as resumed_at,
         -- A transcript's counts can grow while the call is being written down.
         coalesce(
             case
@@ -92,8 +99,18 @@ doubtful as (
         group by id
         having
             max(reports) > 1
+            or max(live_at) > min(live_at) + interval 1 hour
             or (min(all_input) < max(all_input) and min(all_output) < max(all_output))
     )
+),
+
+dated as (
+    select
+        *,
+        concat_ws('@', size, epoch_ms(case
+            when live_at is not null then max(resumed_at) over (partition by id order by live_at)
+        end)) as variant
+    from doubtful
 ),
 
 -- Each span is a call. Events repeat: a fork copies them, a stream logs twice.
@@ -111,9 +128,9 @@ compared as (
             when started_at > lag(started_at) over alike + interval 5 second then 1
             else 0
         end as is_new_call
-    from doubtful
+    from dated
     window alike as (
-        partition by id, size, source order by is_copy, started_at, all_output, record_id, span_id
+        partition by id, variant, source order by is_copy, started_at, all_output, record_id, span_id
     )
 ),
 
@@ -121,8 +138,8 @@ numbered as (
     select
         seq,
         id,
-        concat_ws('.', size, sum(is_new_call) over (
-            partition by id, size, source
+        concat_ws('.', variant, sum(is_new_call) over (
+            partition by id, variant, source
             order by is_copy, started_at, all_output, record_id, span_id
         )) as suffix
     from compared

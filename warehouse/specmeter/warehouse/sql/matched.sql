@@ -5,12 +5,37 @@
 -- to the nth of another, so calls that happen to look alike stay apart.
 with
 
+sought as (
+    select fingerprint from staged where own_id is null
+    union
+    select next_fingerprint from staged where own_id is null
+),
+
+alike as (
+    select seq, fingerprint, next_fingerprint
+    from staged
+    where
+        fingerprint in (select fingerprint from sought)
+        or next_fingerprint in (select fingerprint from sought)
+),
+
+fingerprinted as (
+    select
+        seq,
+        case
+            when next_fingerprint in (select fingerprint from sought)
+                and next_fingerprint in (select fingerprint from alike) then next_fingerprint
+            else fingerprint
+        end as fingerprint
+    from alike
+),
+
 reports as (
     select
         identified.call_key,
         identified.has_id,
         identified.source,
-        staged.fingerprint,
+        fingerprinted.fingerprint,
         staged.product,
         staged.request_id,
         staged.started_at,
@@ -24,11 +49,9 @@ reports as (
         staged.all_output - coalesce(staged.reasoning_tokens, 0) as visible_output,
         case when staged.matches_by_counts then attributed.conversation_id end as conversation_id
     from staged
+    inner join fingerprinted on staged.seq = fingerprinted.seq
     inner join identified on staged.seq = identified.seq
     inner join attributed on staged.seq = attributed.seq
-    where staged.fingerprint in (
-        select fingerprint from staged where own_id is null and fingerprint is not null
-    )
 ),
 
 candidates as (
@@ -65,13 +88,13 @@ numbered as (
 anchored as (
     select
         *,
-        first_value(call_key) over alike as anchor_key,
-        first_value(source) over alike as anchor_source,
-        first_value(request_id) over alike as anchor_request_id,
-        first_value(started_at) over alike as anchor_started_at,
-        first_value(ended_at) over alike as anchor_ended_at
+        first_value(call_key) over twins as anchor_key,
+        first_value(source) over twins as anchor_source,
+        first_value(request_id) over twins as anchor_request_id,
+        first_value(started_at) over twins as anchor_started_at,
+        first_value(ended_at) over twins as anchor_ended_at
     from numbered
-    window alike as (
+    window twins as (
         partition by fingerprint, conversation_id, nth order by has_id desc, source, call_key
     )
 ),

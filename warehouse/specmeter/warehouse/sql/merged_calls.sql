@@ -49,6 +49,9 @@ merged as (
         arg_min(known_branch, case when branch = known_branch then place else place + 1000000 end)
             as branch,
         arg_min(service, place) as service,
+        arg_max(service, place) as other_service,
+        min(requested_model) as requested_model,
+        bool_or(has_audio) as has_audio,
         arg_min(product, place) as product,
         -- Every process and conversation that saw the call has it in its totals.
         min(instance) as instance,
@@ -124,6 +127,9 @@ select
     product,
     instance,
     nullif(other_instance, instance) as other_instance,
+    nullif(other_service, service) as other_service,
+    requested_model,
+    has_audio,
     nullif(other_conversation_id, conversation_id) as other_conversation_id,
     coalesce(purpose, case when is_agent_total then 'agent_total' else 'chat' end) as purpose,
     case when is_failed then coalesce(error_type, 'error') end as error_type,
@@ -147,6 +153,7 @@ select
     web_search_requests,
     is_agent_total or compaction_input_tokens is not null as is_total,
     true as has_cache_split,
+    cast(null as bigint) as pruned_calls,
     tools_hash,
     tools_sorted_hash,
     tools_size,
@@ -154,3 +161,4 @@ select
     system_size,
     loaded_servers
 from split
+where started_at >= (select pruned_before from horizon)

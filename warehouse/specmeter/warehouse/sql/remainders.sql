@@ -14,7 +14,13 @@ families as (
             regexp_replace(lower(sent_model), '^.*(/|anthropic\.)', ''),
             '([-@]\d{4}-?\d\d-?\d\d|-latest)?(-v\d+(:\d+)?)?(\[.*\])?$', ''
         ) as family
-    from (select sent_model from increments union select sent_model from pooled_calls) as spelled
+    from (
+        select sent_model from increments
+        union
+        select sent_model from pooled_calls
+        union
+        select requested_model from pooled_calls
+    ) as spelled
 ),
 
 cells as (
@@ -46,32 +52,49 @@ lives as (
     group by pool
 ),
 
+-- A metric may name the model that was asked for, and a call the one that answered.
+named_calls as (
+    select
+        pooled_calls.*,
+        case
+            when answered_total.pool is null and asked_total.pool is not null then asked.family
+            else answered.family
+        end as family
+    from pooled_calls
+    inner join families as answered on pooled_calls.sent_model = answered.sent_model
+    left join families as asked on pooled_calls.requested_model = asked.sent_model
+    left join (select distinct pool, family from cells) as answered_total
+        on pooled_calls.pool = answered_total.pool and answered.family = answered_total.family
+    left join (select distinct pool, family from cells) as asked_total
+        on pooled_calls.pool = asked_total.pool and asked.family = asked_total.family
+),
+
 -- A service outlives its metrics, so only the calls around them count.
 call_cells as (
     select
-        pooled_calls.pool,
-        families.family,
-        date_trunc('hour', pooled_calls.started_at) as hour,
-        pooled_calls.spec_id,
-        pooled_calls.agent,
-        count(pooled_calls.uncached_input_tokens) as calls,
-        sum(pooled_calls.uncached_input_tokens) as uncached_input,
-        sum(pooled_calls.cache_read_tokens) as cache_read,
-        sum(pooled_calls.cache_write_tokens) as cache_write,
-        sum(pooled_calls.cache_write_long_tokens) as cache_write_long,
-        sum(pooled_calls.output_tokens) as outputs,
-        sum(pooled_calls.reasoning_tokens) as reasoning,
-        sum(pooled_calls.web_search_requests) as web_search
-    from pooled_calls
-    inner join lives on pooled_calls.pool = lives.pool
-    inner join families on pooled_calls.sent_model = families.sent_model
+        named_calls.pool,
+        named_calls.family,
+        date_trunc('hour', named_calls.started_at) as hour,
+        named_calls.spec_id,
+        named_calls.agent,
+        sum(coalesce(named_calls.pruned_calls, 1))
+        filter (where named_calls.uncached_input_tokens is not null) as calls,
+        sum(named_calls.uncached_input_tokens) as uncached_input,
+        sum(named_calls.cache_read_tokens) as cache_read,
+        sum(named_calls.cache_write_tokens) as cache_write,
+        sum(named_calls.cache_write_long_tokens) as cache_write_long,
+        sum(named_calls.output_tokens) as outputs,
+        sum(named_calls.reasoning_tokens) as reasoning,
+        sum(named_calls.web_search_requests) as web_search
+    from named_calls
+    inner join lives on named_calls.pool = lives.pool
     where
-        pooled_calls.pool not like 'service %'
-        or pooled_calls.started_at
+        named_calls.pool not like 'service %'
+        or named_calls.started_at
         between lives.started_at - interval 1 day and lives.ended_at + interval 1 hour
     group by
-        pooled_calls.pool, families.family, date_trunc('hour', pooled_calls.started_at),
-        pooled_calls.spec_id, pooled_calls.agent
+        named_calls.pool, named_calls.family, date_trunc('hour', named_calls.started_at),
+        named_calls.spec_id, named_calls.agent
 ),
 
 itemised_cells as (
@@ -252,7 +275,10 @@ inner join remaining
     and date_trunc('hour', increments.ended_at) = remaining.hour
     and increments.spec_id is not distinct from remaining.spec_id
     and increments.agent is not distinct from remaining.agent
-where remaining.uncached + remaining.reads + remaining.writes + remaining.outputs + remaining.searches > 0
+where
+    remaining.hour >= (select pruned_before from horizon)
+    and remaining.uncached + remaining.reads + remaining.writes + remaining.outputs
+    + remaining.searches > 0
 group by
     remaining.pool, remaining.family, remaining.source, remaining.hour, remaining.spec_id,
     remaining.agent

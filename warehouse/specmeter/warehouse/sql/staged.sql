@@ -9,14 +9,14 @@ described as (
         scopes.rank as emitter_rank,
         scopes.cache_in_input,
         scopes.reasoning_in_output,
-        scopes.splits_streams,
+        scopes.calls_have_usage,
         scopes.overstates_totals,
         scopes.matches_by_counts,
         scopes.hides_mcp_names,
         scopes.is_transcript,
         case
             when records.signal not in ('span', 'event') then 'none'
-            when by_operation.role = 'none' then 'none'
+            when by_operation.role = 'none' or records.is_unbilled then 'none'
             when by_name.role is not null then by_name.role
             when by_operation.role is not null then by_operation.role
             when records.mcp_method = 'tools/call' then 'tool'
@@ -41,7 +41,8 @@ counted as (
         -- An emitter that departs from the conventions unlisted can give itself
         -- away: by its total, or by counts that only the API's own meaning
         -- allows, under Anthropic's own names or for a Gemini model.
-        input_tokens + case
+        coalesce(input_tokens, case when lower(operation) like '%embed%' then total_tokens end)
+        + case
             when not cache_in_input
                 or total_tokens = input_tokens + output_tokens + cached_tokens
                 or (has_api_names and cached_tokens > input_tokens) then cached_tokens
@@ -57,9 +58,9 @@ counted as (
         -- No call is free of tokens: all zeros stand for counts that never came.
         role in ('call', 'repeat', 'failure', 'agent', 'other')
         and not (role = 'agent' and signal = 'event')
-        and (
-            coalesce(input_tokens, 0) <> 0 or coalesce(output_tokens, 0) <> 0 or cached_tokens <> 0
-        ) as claims_usage,
+        and coalesce(all_input, all_output) is not null
+        and (coalesce(all_input, 0) <> 0 or coalesce(all_output, 0) <> 0 or cached_tokens <> 0)
+            as claims_usage,
         coalesce(is_error, false) or not coalesce(is_success, true)
         or error_type is not null or role = 'failure' as is_failed
     from described
@@ -93,12 +94,13 @@ classified as (
     select
         *,
         claims_usage and problem is null as has_usage,
+        cast(floor(epoch_ms(ended_at) / 60000) as bigint) as end_minute,
         case
             when problem is not null then null
             when role = 'tool' then 'tool'
             when claims_usage then 'call'
             when role in ('call', 'failure') and is_failed then 'call'
-            when role = 'call' and signal = 'span' and not splits_streams then 'call'
+            when role = 'call' and signal = 'span' and not calls_have_usage then 'call'
         end as kind,
         case
             when role = 'tool' then coalesce(
@@ -164,7 +166,9 @@ select
     phase,
     agent,
     case
-        when role = 'agent' and lower(operation) = 'agent' then coalesce(entity, name)
+        when role = 'agent' and lower(operation) = 'agent'
+            then regexp_replace(coalesce(entity, name), '\.run$', '')
+        when name like 'agent_run [%]' then substring(name, 12, length(name) - 12)
         when role = 'agent' and name like 'invoke_agent %'
             then nullif(substring(name, 14), coalesce(request_model, ''))
     end as agent_in_name,
@@ -209,11 +213,13 @@ select
         when not has_usage then null
         when matches_by_counts then concat_ws(' ', all_input, cached_tokens, all_output)
         when product is not null then conversation_id || ' ' || cast(all_input as varchar)
-        else concat_ws(
-            ' ', coalesce(instance, service), all_input, all_output,
-            cast(floor(epoch_ms(ended_at) / 60000) as bigint)
-        )
+        else concat_ws(' ', coalesce(instance, service), all_input, all_output, end_minute)
     end as fingerprint,
+    -- Its twin may have ended a moment later, in the next minute.
+    case
+        when has_usage and product is null and second(ended_at) >= 57
+            then concat_ws(' ', coalesce(instance, service), all_input, all_output, end_minute + 1)
+    end as next_fingerprint,
 
     -- One maker's SDK can call another seller, whose bill the call is on.
     case
@@ -233,6 +239,8 @@ select
     end as provider,
     model,
     response_model is not null as has_response_model,
+    nullif(request_model, model) as requested_model,
+    audio_tokens > 0 as has_audio,
     case when has_usage then all_input end as all_input,
     case when has_usage then all_output end as all_output,
     cache_read_tokens,

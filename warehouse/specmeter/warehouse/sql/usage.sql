@@ -7,7 +7,9 @@ billed as (
         date_trunc('hour', started_at)
         + interval 15 minute * cast(floor(minute(started_at) / 15) as integer) as quarter_hour,
         nullif(sent_model, '') as model,
-        row_type = 'remainder' as is_remainder
+        -- What is left of pruned calls is a total too, but they were itemised.
+        coalesce(pruned_calls, case when row_type = 'call' then 1 else 0 end) as count_calls,
+        row_type = 'remainder' and pruned_calls is null as is_remainder
     from calls
     where row_type in ('call', 'remainder')
 )
@@ -32,9 +34,10 @@ select
     plan,
     cost_basis,
     is_remainder,
-    count(*) filter (where not is_remainder) as calls,
-    count(*) filter (where uncached_input_tokens is null and output_tokens is null)
-        as calls_without_usage,
+    cast(sum(count_calls) as bigint) as calls,
+    cast(sum(
+        case when uncached_input_tokens is null and output_tokens is null then count_calls else 0 end
+    ) as bigint) as calls_without_usage,
     cast(sum(uncached_input_tokens) as bigint) as uncached_input_tokens,
     cast(sum(cache_read_tokens) as bigint) as cache_read_tokens,
     cast(sum(cache_write_tokens) as bigint) as cache_write_tokens,

@@ -1,16 +1,21 @@
 """Writes the data files, and removes those that no reader can still need."""
 
 import contextlib
+import itertools
+import os
 import time
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+import duckdb
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from specmeter.warehouse import durable, engine, evidence, subjects
 from specmeter.warehouse.engine import Engine
+from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.manifest import Manifest
 
@@ -41,6 +46,19 @@ def _conform(records: pa.Table, names: list[str]) -> pa.Table:
     """`records` in today's schema: a field that was added since they were stored is NULL."""
     columns = {name: records[name] for name in records.column_names}
     return evidence.table(columns, len(records)).select(names)
+
+
+def _opens(path: Path) -> bool:
+    try:
+        if path.suffix == ".parquet":
+            pq.read_metadata(path)
+        elif path.suffix == ".npy":
+            np.load(path, mmap_mode="r")
+        else:
+            duckdb.connect(path, read_only=True).close()
+    except (FileNotFoundError, ValueError, EOFError, duckdb.Error):
+        return False
+    return True
 
 
 class Files:
@@ -97,7 +115,7 @@ class Files:
             )
         return path.name
 
-    def read_records(self, name: str) -> pa.Table:
+    def read_records(self, name: str | Path) -> pa.Table:
         with pq.ParquetFile(self.folder / name, read_dictionary=["resource"]) as file:
             return _conform(file.read(), evidence.SCHEMA.names)
 
@@ -115,10 +133,25 @@ class Files:
             rows = self._engine.value(f"copy ({select}) to {engine.literal(path)} ({options})")
         return path.name, rows
 
+    def is_whole(self, manifest: Manifest) -> bool:
+        """Whether every derived file can be opened. Evidence that cannot be is an error."""
+        kept = {
+            *manifest.parts("records"),
+            *manifest.archive.values(),
+            *itertools.chain(*manifest.ledgers.values()),
+        }
+        damaged = {name for name in manifest.names() if not _opens(self.folder / name)}
+        if lost := sorted(damaged & kept):
+            raise SpecmeterError(
+                f"{self.folder / lost[0]} is damaged or missing; restore it from a backup."
+            )
+        return not damaged
+
     def retire(self, names: Iterable[str]) -> None:
         """Start the grace period of files that the manifest is about to drop."""
         for name in names:
-            (self.folder / name).touch()
+            with contextlib.suppress(FileNotFoundError):
+                os.utime(self.folder / name)
 
     def sweep(self, manifest: Manifest) -> None:
         """Remove the unlisted files whose grace period is over."""

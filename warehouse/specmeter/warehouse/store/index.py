@@ -24,6 +24,7 @@ Keys = npt.NDArray[Any]  # Rows of `incremental/keys.sql`.
 _GROUP_BITS = np.uint64(files.MAX_GROUPS - 1)
 # A fingerprint matters only where some report lacks an id, so those have a key of their own.
 _NAMELESS = np.uint64(0x9E3779B97F4A7C00)
+_FINGERPRINTS = ("fingerprint", "next_fingerprint")
 _SHARED = ("trace", "record", "id", "request")
 
 
@@ -85,15 +86,18 @@ def related(
     return records.filter(_among(records["seq"].to_numpy().astype(np.uint64), chosen))
 
 
-def _nameless(records: Keys) -> npt.NDArray[np.bool_]:
-    result: npt.NDArray[np.bool_] = (records["id"] == 0) & (records["fingerprint"] != 0)
-    return result
+def _fingerprints(records: Keys, *, nameless_only: bool, marked: bool) -> list[Hashes]:
+    is_chosen = records["id"] == 0 if nameless_only else True
+    mark = _NAMELESS if marked else np.uint64(0)
+    return [np.where(is_chosen & (records[f] != 0), records[f] ^ mark, 0) for f in _FINGERPRINTS]
 
 
 def _held(records: Keys) -> tuple[npt.NDArray[np.intp], Hashes]:
     """The keys by which `records` can be found, each with its row."""
-    columns = [records[name] for name in (*_SHARED, "fingerprint", "conversation", "thread")]
-    columns.append(np.where(_nameless(records), records["fingerprint"] ^ _NAMELESS, 0))
+    columns = [
+        *(records[name] for name in (*_SHARED, *_FINGERPRINTS, "conversation", "thread")),
+        *_fingerprints(records, nameless_only=True, marked=True),
+    ]
     rows = [np.flatnonzero(column) for column in columns]
     held = np.concatenate([column[present] for column, present in zip(columns, rows, strict=True)])
     return np.concatenate(rows), held & ~_GROUP_BITS
@@ -101,12 +105,11 @@ def _held(records: Keys) -> tuple[npt.NDArray[np.intp], Hashes]:
 
 def _wanted(records: Keys) -> Hashes:
     """The keys of the records that `records` must be resolved with."""
-    fingerprints = records["fingerprint"]
     wanted: Hashes = np.concatenate(
         [
             *(records[name] for name in _SHARED),
-            fingerprints[_nameless(records)],
-            fingerprints[fingerprints != 0] ^ _NAMELESS,
+            *_fingerprints(records, nameless_only=True, marked=False),
+            *_fingerprints(records, nameless_only=False, marked=True),
         ]
     )
     return np.asarray(wanted[wanted != 0] & ~_GROUP_BITS)

@@ -2,6 +2,7 @@
 
 import datetime as dt
 from collections.abc import Iterator
+from pathlib import Path
 
 import msgspec
 
@@ -10,6 +11,11 @@ from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 
 FORMAT = 1
+
+_RECOVERY = (
+    "Restore a backup; or move the home aside without its manifest and run `specmeter rebuild "
+    "--from` on it, which recovers the telemetry but not assignments or bills."
+)
 
 
 class Segment(msgspec.Struct):
@@ -49,6 +55,9 @@ class Manifest(msgspec.Struct):
     assignments: list[Assignment] = []
     # Ledger -> its files, oldest first.
     ledgers: dict[str, list[str]] = {}
+    # Relation -> the file that stands for what was pruned.
+    archive: dict[str, str] = {}
+    pruned_before: dt.datetime | None = None
 
     @property
     def end(self) -> int:
@@ -58,14 +67,16 @@ class Manifest(msgspec.Struct):
     def names(self) -> Iterator[str]:
         """Every file in use."""
         yield from self.tables.values()
+        yield from self.archive.values()
         for names in self.ledgers.values():
             yield from names
         for segment in self.segments:
             yield from segment.files.values()
 
     def parts(self, relation: str) -> list[str]:
-        """The files of the segments that have rows of `relation`."""
-        return [s.files[relation] for s in self.segments if relation in s.files]
+        """The files that have rows of `relation`."""
+        holders = [self.archive, *(segment.files for segment in self.segments)]
+        return [files[relation] for files in holders if relation in files]
 
 
 class _Header(msgspec.Struct):
@@ -75,6 +86,8 @@ class _Header(msgspec.Struct):
 def load(home: Home) -> Manifest:
     """The home's manifest, or that of an empty warehouse."""
     if not home.manifest.exists():
+        if any(home.data.glob("records-*")):
+            raise SpecmeterError(f"{home.manifest} is missing. {_RECOVERY}")
         return Manifest()
     content = home.manifest.read_bytes()
     try:
@@ -84,7 +97,14 @@ def load(home: Home) -> Manifest:
             )
         return msgspec.json.decode(content, type=Manifest)
     except msgspec.MsgspecError as error:
-        raise SpecmeterError(f"{home.manifest} is damaged: {error}") from error
+        raise SpecmeterError(f"{home.manifest} is damaged: {error}. {_RECOVERY}") from error
+
+
+def evidence(home: Home) -> list[Path]:
+    """The files of a home's records. If its manifest is lost, all that it ever had."""
+    if not home.manifest.exists():
+        return sorted(home.data.glob("records-*.parquet"))
+    return [home.data / name for name in load(home).parts("records")]
 
 
 def save(home: Home, manifest: Manifest) -> None:

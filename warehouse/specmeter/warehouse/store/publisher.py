@@ -5,6 +5,7 @@ batch, and an open client keeps its snapshot.
 """
 
 import contextlib
+import shutil
 from collections.abc import Iterator
 
 import duckdb
@@ -24,18 +25,18 @@ class Publisher:
         self._engine = engine
         self._store = store
         self._draft = home.scratch / "warehouse.duckdb"
-        # The views and their comments take far longer to make than to copy.
-        self._template = b""
+
+    def write_template(self, manifest: Manifest) -> str:
+        """Store the views and their comments, which take far longer to make than to copy."""
+        self._draft.unlink(missing_ok=True)
+        with self._drafting(manifest) as draft:
+            _define(draft)
+        with self._store.creating("template", ".duckdb") as path:
+            self._draft.replace(path)
+        return path.name
 
     def publish(self, manifest: Manifest) -> None:
-        self._draft.unlink(missing_ok=True)
-        if self._template:
-            self._draft.write_bytes(self._template)
-        else:
-            with self._drafting(manifest) as draft:
-                _define(draft)
-            self._template = self._draft.read_bytes()
-
+        shutil.copyfile(self._store.folder / manifest.tables["template"], self._draft)
         with self._drafting(manifest) as draft:
             for relation in schema.relations():
                 if relation.is_table:

@@ -6,6 +6,7 @@ select
     if(own_id is null, 0, hash(own_id)) as id,
     if(request_id is null, 0, hash(request_id)) as request,
     if(fingerprint is null, 0, hash(fingerprint)) as fingerprint,
+    if(next_fingerprint is null, 0, hash(next_fingerprint)) as next_fingerprint,
     if(conversation_id is null or product is null, 0, hash(conversation_id)) as conversation,
     if(thread_id is null, 0, hash(thread_id)) as thread
 from staged

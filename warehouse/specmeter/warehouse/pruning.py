@@ -1,0 +1,72 @@
+"""Deletes old evidence, and keeps what it added up to.
+
+The calls before the horizon go to an archive, rolled up and with the prices that they had. From
+then on the resolver drops any call before the horizon, so nothing is counted twice.
+"""
+
+import datetime as dt
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from specmeter.warehouse.engine import Engine, literal, model, over
+from specmeter.warehouse.store.files import Files
+from specmeter.warehouse.store.manifest import Manifest, Segment
+
+# A call just before the horizon can have a report just after it, which needs the earlier ones.
+_MARGIN = dt.timedelta(hours=1)
+
+
+def recent(records: pa.Table, manifest: Manifest) -> pa.Table:
+    """`records` less those that are pruned."""
+    if manifest.pruned_before is None:
+        return records
+    return records.filter(pc.field("ended_at") >= manifest.pruned_before - _MARGIN)
+
+
+def prune(engine: Engine, store: Files, manifest: Manifest) -> None:
+    """Move `manifest` on to its horizon, which is the engine's too. It then needs a rebuild."""
+    assert manifest.pruned_before
+    stored = {
+        f"stored_{name}": store.relation(manifest, name) for name in ("calls", "totals", "marks")
+    }
+    edge = literal(manifest.pruned_before - _MARGIN)
+    # The points stay, as baselines for the series that go on.
+    totals = f"select * replace (-row_number() over () as seq) from stored_totals where ended_at < {edge}"
+    marks = f"""
+        select seq from stored_marks where conversation_id in (
+            select conversation_id from stored_calls where started_at >= {edge}
+        )
+    """
+    needed = engine.connection.sql(over(marks, **stored)).to_arrow_table()["seq"]
+    manifest.archive = {
+        "calls": store.write("calls", over(model("incremental/pruned_calls"), **stored))[0],
+        "totals": store.write("totals", over(totals, **stored))[0],
+    }
+
+    is_kept = (pc.field("ended_at") >= manifest.pruned_before - _MARGIN) | pc.field("seq").isin(
+        needed
+    )
+    segments = []
+    for segment in manifest.segments:
+        records = store.read_records(segment.files["records"])
+        if len(kept := records.filter(is_kept)) == len(records):
+            segments.append(segment)
+        elif len(kept):
+            segments.append(
+                Segment(segment.first, segment.end, {"records": store.write_records(kept)})
+            )
+    manifest.segments = segments
+
+
+def carry_over(engine: Engine, store: Files, manifest: Manifest) -> None:
+    """Write the archive again in the columns that the engine's relations have now."""
+    archive = {}
+    for relation in manifest.archive.keys() & {"calls", "totals"}:
+        engine.table("archived", f"from {relation} limit 0")
+        engine.run(f"insert into archived by name from {store.scan([manifest.archive[relation]])}")
+        archive[relation], _ = store.write(relation, "from archived")
+    if archive:
+        usage = over(model("usage"), calls=store.scan([archive["calls"]]))
+        archive["usage"], _ = store.write("usage", usage)
+    manifest.archive = archive
