@@ -73,7 +73,7 @@ def is_kept_on_resource(key: str) -> bool:
 
 
 def label(name: str) -> str:
-    """A span's, event's or error's name, less any task, message or query that it goes on to quote."""
+    """The name of a span, event or error, less any task, message or query that it quotes."""
     head = re.split(r"[?#=\"'\n]|: ", name[:_LONGEST_LABEL], maxsplit=1)[0]
     words = head.split()
     if len(words) <= _MOST_WORDS:

@@ -32,7 +32,9 @@ def prune(engine: Engine, store: Files, manifest: Manifest) -> None:
     }
     edge = literal(manifest.pruned_before - _MARGIN)
     # The points stay, as baselines for the series that go on.
-    totals = f"select * replace (-row_number() over () as seq) from stored_totals where ended_at < {edge}"
+    totals = f"""
+        select * replace (-row_number() over () as seq) from stored_totals where ended_at < {edge}
+    """
     marks = f"""
         select seq from stored_marks where conversation_id in (
             select conversation_id from stored_calls where started_at >= {edge}

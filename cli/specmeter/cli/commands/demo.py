@@ -37,7 +37,7 @@ def command(seed: int, folder: Path | None, dashboard_port: int, no_dashboard: b
     click.echo("Starting specmeter in a home of its own...", err=True)
     import datetime as dt
 
-    from specmeter.cli.demo import plan, quality, stage, summary, team
+    from specmeter.cli.demo import bill, plan, quality, stage, summary, team
 
     with (
         stage.new_home(folder) as home,
@@ -45,11 +45,14 @@ def command(seed: int, folder: Path | None, dashboard_port: int, no_dashboard: b
     ):
         now = dt.datetime.now(dt.UTC)
         sessions = plan.sessions(seed, now)
+        billed = []
         for done, ledger in enumerate(team.play(sessions, server.http_url, seed), start=1):
+            billed += ledger
             step = f"{done} of {len(plan.DEVELOPERS)}"
             click.echo(f"Simulated developer {step}: {len(ledger):,} model calls sent", err=True)
-        quality.play(server.http_url, seed, now)
+        billed += quality.play(server.http_url, seed, now)
         click.echo("Loading and pricing...", err=True)
+        bill.add_to(home, billed)
         stage.wait_until_loaded(home)
 
         summary.show(home)

@@ -20,14 +20,20 @@ def new_home(folder: Path | None) -> Iterator[Home]:
     """A home in `folder`, which must be empty and is kept; or a temporary one."""
     if folder is None:
         with tempfile.TemporaryDirectory(prefix="specmeter-demo-") as temporary:
-            yield Home(Path(temporary).resolve())
+            yield _furnished(Home(Path(temporary).resolve()))
         return
     home = Home(folder.expanduser().resolve())
     if home == Home.default():
         raise SpecmeterError(f"{folder} is your real home. Give the demo a folder of its own.")
     if home.path.exists() and any(home.path.iterdir()):
         raise SpecmeterError(f"{folder} is not empty. Give the demo a new or empty folder.")
-    yield home
+    yield _furnished(home)
+
+
+def _furnished(home: Home) -> Home:
+    home.create()
+    home.settings.write_bytes(Path(__file__).with_name("specmeter.toml").read_bytes())
+    return home
 
 
 @contextlib.contextmanager
