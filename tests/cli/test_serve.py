@@ -123,6 +123,7 @@ def test_the_dashboard_is_closed_to_other_sites_and_nothing_outlives_a_killed_se
             assert request(f"{url}/").status == 200
             assert handshake(url, url.removeprefix("http://"), url) == 101
             assert handshake(url, url.removeprefix("http://"), "http://site.example") == 403
+            assert handshake(url, url.removeprefix("http://"), "http://localhost:3000") == 403
             assert handshake(url, "site.example", "http://site.example") == 403
             proxy.setblocking(False)
             with pytest.raises(BlockingIOError):

@@ -9,8 +9,8 @@ if TYPE_CHECKING:
 
 DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 TOKEN_VARIABLE = "SPECMETER_TOKEN"
-# Claude Code hides `OTEL_*` from its hooks, so `setup` and `run` repeat the first in the second.
-CERTIFICATE_VARIABLES = ("OTEL_EXPORTER_OTLP_CERTIFICATE", "SPECMETER_CERTIFICATE")
+# Claude Code heeds only the second, and hides the first from its hooks.
+CERTIFICATE_VARIABLES = ("OTEL_EXPORTER_OTLP_CERTIFICATE", "NODE_EXTRA_CA_CERTS")
 _MAX_REPLY_BYTES = 1 << 20
 _LIFETIME_SECONDS = 600
 

@@ -64,7 +64,6 @@ def _claude_code(collector: Collector, settings: Document) -> Plan:
         **environment.CLAUDE_CODE,
         environment.ENDPOINT: collector.endpoint,
         environment.PROTOCOL: "http/protobuf",
-        **environment.trust(collector.endpoint),
     }
     # Budgets see a call once it is exported, which takes 5 seconds by default.
     if not settings.get(("env", environment.LOGS_INTERVAL)):
@@ -88,6 +87,10 @@ def _claude_code(collector: Collector, settings: Document) -> Plan:
         helper = collector.headers and shlex.join(["cat", str(collector.headers)])
         values["otelHeadersHelper",] = helper
     notes = [_REPLACED] if is_moving else []
+    for name, path in environment.trust(collector.endpoint).items():
+        # It takes one file, and the user's own may be what reaches the model's API.
+        values["env", name] = path = str(settings.get(("env", name)) or path)
+        notes.append(f"Claude Code trusts {path}: it has to hold the collector's authority.")
     line = settings.get(("statusLine",))
     if line is None or _OWN_STATUS_LINE.search(str(settings.get(("statusLine", "command")))):
         values["statusLine",] = {"type": "command", "command": _command(["statusline"], collector)}

@@ -22,6 +22,7 @@ PER_SIGNAL = tuple(
     for setting in ("ENDPOINT", "PROTOCOL", "HEADERS")
 )
 ENDPOINTS = (ENDPOINT, *(name for name in PER_SIGNAL if name.endswith("ENDPOINT")))
+AUTHORITIES = posting.CERTIFICATE_VARIABLES[1]
 EXPORTERS = ("OTEL_LOGS_EXPORTER", "OTEL_METRICS_EXPORTER")
 CLAUDE_CODE = {
     "CLAUDE_CODE_ENABLE_TELEMETRY": "1",
@@ -64,11 +65,11 @@ def authorization() -> str | None:
 
 
 def trust(endpoint: str) -> dict[str, str]:
-    """The variables under which an agent and its hooks trust the collector's private authority."""
+    """What makes Claude Code and its hooks trust the collector's private authority."""
     path = posting.certificate()
     if not path or not endpoint.startswith("https:"):
         return {}
-    return dict.fromkeys(posting.CERTIFICATE_VARIABLES, str(Path(path).absolute()))
+    return {AUTHORITIES: os.environ.get(AUTHORITIES) or str(Path(path).absolute())}
 
 
 def for_program(attributes: Mapping[str, str], endpoint: str | None) -> dict[str, str]:

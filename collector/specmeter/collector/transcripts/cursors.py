@@ -66,6 +66,8 @@ class Cursors:
 
     @contextlib.contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
+        # A group that may read the warehouse can enter the home.
+        self._path.touch(0o600)
         try:
             with contextlib.closing(sqlite3.connect(self._path, timeout=60)) as database, database:
                 database.execute(_SCHEMA)
