@@ -80,5 +80,5 @@ def _compare(home: Home, filters: Filters, choose: Choice, tier: str | None = No
         kinds = reader.fetch(snapshot, "select distinct agent, sent_model, is_side_call from alike")
         choices = [kind | {"new_model": choose(kind), "new_tier": tier} for kind in kinds.records()]
         snapshot.register("choices", pa.Table.from_pylist(choices, _CHOICES))
-        reprice(snapshot, home, model("moved_calls"))
+        reprice(snapshot, home, model("queries/moved_calls"))
         return reader.fetch(snapshot, model("queries/alternatives"))

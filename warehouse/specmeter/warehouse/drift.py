@@ -51,7 +51,7 @@ def check(
             from observed inner join verdicts on {same}
         """)
         reprice(snapshot, home, "select * from compared where new_model is not null")
-        return reader.fetch(snapshot, model("drift"))
+        return reader.fetch(snapshot, model("queries/drift"))
 
 
 def summary(rows: Rows) -> list[str]:

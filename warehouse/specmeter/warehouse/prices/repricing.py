@@ -35,7 +35,10 @@ def reprice(snapshot: duckdb.DuckDBPyConnection, home: Home, calls: str) -> None
     for name, rows in {**tables, "sellers": pa.Table.from_pylist(sellers, _SELLERS)}.items():
         snapshot.register(f"new_{name}", rows)
     priced = over(
-        model("priced"), billable=f"({model('changed')})", models="new_models", prices="new_prices"
+        model("priced"),
+        billable=f"({model('queries/changed')})",
+        models="new_models",
+        prices="new_prices",
     )
     snapshot.execute(f"""
         create or replace temp table repriced as
