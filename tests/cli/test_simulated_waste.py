@@ -178,7 +178,7 @@ def test_clearing_predicts_the_run_that_clears(tmp_path):
     sessions = [plan.Session("dev-01", day, "SPEC-A-001", "run", task) for day in days]
     home, ledger = served(tmp_path, sessions)
     saved = cost(ledger) - cost(rerun(sessions, lambda task: replace(task, clears_at=100_000)))
-    assert saved > 1
+    assert saved > Decimal("0.1")
     assert replayed("clear")(home) == pytest.approx(saved, rel=Decimal("0.05"))
 
 

@@ -50,6 +50,17 @@ def test_a_stall_is_a_long_call_with_nothing_else_going_on(warehouse):
     ]
 
 
+def test_three_stalls_of_one_tool_are_a_finding(warehouse):
+    thread = Thread()
+    for n, name in enumerate(["build"] * 3 + ["test"] * 2):
+        thread.turn().tool(name, asks=str(n), lasts=700)
+    load(warehouse, thread)
+
+    assert warehouse.rows("select cause, spec_id, subject, occurrences from findings") == [
+        ("stall", "SPEC-A-001", "build", 3)
+    ]
+
+
 def test_mcp_requests_count_once_and_show_versions_and_churn(warehouse):
     def request(n, method, **told):
         said = {names.MCP_METHOD: method, **told}
@@ -93,8 +104,8 @@ def test_providers_and_a_rollout_that_fails_more(warehouse):
         ["anthropic", 20, 0, 10_000, 19_000, TURN_USD],
     ]
     assert [row["error_ratio"] for row in section(warehouse, "rollouts")] == [0, 0.2]
-    assert warehouse.rows("select cause, subject, len(call_ids) from work_findings") == [
-        ("rollout_regression", "2", 5)
+    assert warehouse.rows("select cause, spec_id, subject, len(call_ids) from work_findings") == [
+        ("rollout_regression", "SPEC-A-001", "2", 5)
     ]
 
 
@@ -232,3 +243,25 @@ def test_a_spike_is_measured_against_the_days_before_it(warehouse):
     (spike,) = section(warehouse, "spikes", since=dt.date(2026, 12, 15))
     assert (spike["agent"], spike["baseline_usd"], spike["times_baseline"]) == ("spiky", 1, 8)
     assert section(warehouse, "spikes", until=dt.date(2026, 12, 14)) == []
+
+
+def test_a_spike_of_both_a_spec_and_its_agent_is_one_finding(warehouse):
+    def days(agent, spec, last):
+        return [
+            Thread(f"{agent}{spec}{n}", agent, n * 86400, **{names.SPEC_ID: spec}).turn(tokens)
+            for n, tokens in enumerate([499_500] * 5 + [last])
+        ]
+
+    load(
+        warehouse,
+        *days("coder", "SPEC-A-001", 3_999_500),
+        *days("bot", None, 4_499_500),
+        *days("busy", "SPEC-B-001", 3_999_500),
+        *days("busy", "SPEC-C-001", 499_500),
+    )
+
+    assert warehouse.rows("select spec_id, agent, evidence from findings order by spec_id") == [
+        ("SPEC-A-001", "coder", "The SPEC spent $8.00 that day, 8 times its usual."),
+        ("SPEC-B-001", None, "The SPEC spent $8.00 that day, 8 times its usual."),
+        (None, "bot", "The agent spent $9.00 that day, 9 times its usual."),
+    ]

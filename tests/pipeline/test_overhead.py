@@ -170,6 +170,19 @@ def test_oversized_results_are_a_finding_only_as_a_habit_or_a_giant(warehouse):
     ]
 
 
+def test_response_overhead_is_a_finding_over_the_limit_and_when_there_is_enough(warehouse):
+    thread = Thread()
+    sizes = {"padded": (3000, 1000), "at_limit": (10_000, 3000), "slight": (100, 999)}
+    for name, (data, extra) in sizes.items():
+        thread.tool(name, data + extra, **{names.TOOL_OVERHEAD_TOKENS: extra})
+
+    ((cause, subject, evidence),) = warehouse.load(*thread.requests).rows(
+        "select cause, subject, evidence from findings"
+    )
+    assert (cause, subject) == ("response_overhead", "padded")
+    assert "1,000 tokens of notices and rules with 3,000 of data" in evidence
+
+
 def test_a_wasted_turn_is_saved_once(warehouse):
     loaded = digests.tools([padded("wiki")])
     thread = Thread().turn(100_000, **loaded).tool("dump", 58_000)

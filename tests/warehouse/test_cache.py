@@ -60,7 +60,12 @@ def tools(ordered, unordered):
     return {"tools_hash": ordered, "tools_sorted_hash": unordered}
 
 
+def never_hits(name, **told):
+    return [call(name, 9 * n, fresh=5000 + 1000 * n, **GPT, **told) for n in range(4)]
+
+
 GPT = {"model": "gpt-5.5"}
+LEAD = {"system_hash": "lead", **tools("a", "a")}
 # Each conversation, and its misses after the first call: cause, detail and lost tokens.
 CASES = {
     "idle": (pair("idle", 301, {}, {}), [("idle_expiry", None, 20_000)]),
@@ -113,7 +118,45 @@ CASES = {
         [("idle_expiry", "waiting for subagents", 20_000)],
     ),
     "renewed": (sent("renewed", 4, 290), []),
-    "silent": ([call("silent", 900 * n, fresh=50_000, **GPT) for n in range(5)], []),
+    "silent": (never_hits("silent", cache_read_tokens=None, cache_write_tokens=None), []),
+    "zeros": (never_hits("zeros"), [("prefix_churn", None, n) for n in (5000, 6000, 7000)]),
+    "unrelated": (
+        [call("unrelated", n, fresh=9000 + 99 * (n % 2), **GPT) for n in range(9)],
+        [],
+    ),
+    "routed": (
+        [
+            call("routed", 0, write=20_000),
+            call("routed", 399, fresh=19_000, model="claude-haiku-4-5"),
+            call("routed", 400, write=21_000),
+        ],
+        [("idle_expiry", None, 20_000)],
+    ),
+    "router": (
+        [
+            call("router", 0, fresh=1500, model="gpt-5-mini", system_hash="route"),
+            call("router", 5, fresh=5000, **LEAD, **GPT),
+            call("router", 9, read=4992, fresh=1000, **LEAD, **GPT),
+        ],
+        [],
+    ),
+    "visitor": (
+        [
+            call("visitor", 0, fresh=5000, **LEAD, **GPT),
+            call("visitor", 5, fresh=6000, system_hash="sub", **tools("z", "z"), **GPT),
+            call("visitor", 9, read=5888, fresh=9000, system_hash="sub", **tools("z", "z"), **GPT),
+            call("visitor", 15, read=4992, fresh=10_000, **LEAD, **GPT),
+        ],
+        [],
+    ),
+    "server": (
+        pair("server", 9, LEAD, {"system_hash": "more", **tools("z", "z")}),
+        [("tools_changed", None, 20_000)],
+    ),
+    "toolless": (
+        pair("toolless", 9, LEAD, {"system_hash": "lead"}),
+        [("tools_changed", None, 20_000)],
+    ),
     "side": (
         [
             call("side", 0, write=20_000),
@@ -181,9 +224,23 @@ def test_what_nobody_could_avoid_is_no_finding(loaded):
     blamed = {agent for (agent,) in loaded.rows("select agent from findings")} & set(CASES)
     assert blamed == {
         *("idle", "hour", "model", "effort", "tools", "order", "system", "churn"),
-        *("automatic", "waiting"),
+        *("automatic", "waiting", "zeros", "routed", "server", "toolless"),
     }
     assert loaded.rows("from cache_misses where agent = 'silent'") == []
+
+
+def test_a_second_subagent_of_one_name_does_not_continue_the_first(warehouse):
+    def request(at, source, read, write):
+        said = {"session.id": "s", "model": OPUS, "request_id": str(at), "query_source": source}
+        counts = {"input_tokens": 3, "cache_read_tokens": read, "cache_creation_tokens": write}
+        return telemetry.event("api_request", said | counts, at=at, scope=telemetry.CLAUDE_CODE)
+
+    turns = [(0, 0, 18_000), (9, 18_000, 900), (450, 0, 18_050)]
+    warehouse.load(
+        *(request(at, "agent:builtin:Explore", *counts) for at, *counts in turns),
+        *(request(at + 1000, "repl_main_thread", *counts) for at, *counts in turns),
+    )
+    assert warehouse.rows("select agent, cause from findings") == [("main", "idle_expiry")]
 
 
 def test_the_excess_cost_of_misses(loaded):

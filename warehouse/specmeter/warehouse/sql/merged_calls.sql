@@ -153,6 +153,7 @@ select
     web_search_requests,
     is_agent_total or compaction_input_tokens is not null as is_total,
     true as has_cache_split,
+    split.cache_read_tokens is not null as has_cache_counts,
     cast(null as bigint) as pruned_calls,
     tools_hash,
     tools_sorted_hash,

@@ -20,7 +20,8 @@ openings as (
         case when fixed_tokens is not null then last_at end as last_at
     from cache_turns
     where is_short or (turn = 1 and reads > 0 and fixed_tokens is not null) or (
-        reads = 0 and (writes > 0 or (is_inferred and next_reads > 0))
+        reads = 0
+        and (writes > 0 or is_inferred and (next_reads > 0 or has_cache_counts and next_reads = 0))
         and (turn = 1 or seq in (select seq from cache_changes where cause = 'first_call'))
     )
 ),
@@ -34,7 +35,7 @@ waits as (
     asof inner join (
         from thread_calls
         where purpose = 'chat' and conversation_id in (select conversation_id from pauses)
-            and row_type = 'call'
+            and row_type = 'call' and cache_read_tokens + cache_write_tokens > 0
     ) as others
         on pauses.conversation_id = others.conversation_id and pauses.started_at > others.started_at
     where date_diff('second', others.started_at, pauses.started_at) < pauses.lifetime_seconds

@@ -27,19 +27,6 @@ caches as (
 turns as (
     select
         seq,
-        -- Each side call stands alone. Where only a trace joins calls, another
-        -- system prompt is another thread.
-        case
-            when purpose <> 'chat' or (conversation_id is null and trace_id is null)
-                then hash(call_id)
-            else hash(
-                conversation_id,
-                case when conversation_id is null then trace_id end,
-                thread_id,
-                case when product is null or thread_id is null then agent end,
-                case when conversation_id is null and agent is null then system_hash end
-            )
-        end as thread,
         started_at,
         ended_at,
         hash(call_id) as tiebreak,
@@ -55,7 +42,22 @@ turns as (
         uncached_input_tokens + reads + writes as inputs,
         reads + writes = 0 and coalesce(inputs < minimum_tokens, false) as is_short,
         is_automatic and writes = 0 and not is_short as is_inferred,
-        case when is_inferred then inputs else reads + writes end as cached
+        case when is_inferred then inputs else reads + writes end as cached,
+        has_cache_counts,
+        conversation_id is not null as has_conversation,
+        -- Each side call stands alone, as does a call that uses no cache. Where
+        -- only a trace joins calls, another system prompt is another thread.
+        case
+            when purpose <> 'chat' or cached = 0 or (conversation_id is null and trace_id is null)
+                then hash(call_id)
+            else hash(
+                conversation_id,
+                case when conversation_id is null then trace_id end,
+                thread_id,
+                case when product is null or thread_id is null then agent end,
+                case when conversation_id is null and agent is null then system_hash end
+            )
+        end as thread
     from thread_calls
     inner join caches using (sent_model)
     where row_type = 'call' and purpose <> 'embeddings' and not is_total

@@ -198,47 +198,80 @@ failed as (
     select
         agent,
         agent_version,
+        spec_id,
+        count(*) as occurrences,
         min(call_id, 5) as call_ids
     from attempts
     where error_type is not null
-    group by agent, agent_version
+    group by agent, agent_version, spec_id
 ),
 
 regressions as (
     select
         'rollout_regression' as cause,
-        agent,
-        agent_version as subject,
+        spec_id,
+        versions.agent,
+        versions.agent_version as subject,
         first_at,
         last_at,
-        failures as occurrences,
+        occurrences,
         call_ids,
         format(
-            '{:,} of {:,} requests failed, against {:,} of {:,} under version {}.',
+            '{:,} of this version''s {:,} requests failed, against {:,} of {:,} under version {}.',
             failures, requests, earlier_failures, earlier_requests, earlier_version
         ) as evidence,
         format('Go back to version {} until the failures are explained.', earlier_version) as action
     from versions
-    inner join failed using (agent, agent_version)
+    inner join failed
+        on versions.agent is not distinct from failed.agent
+        and versions.agent_version = failed.agent_version
     where
         least(requests, earlier_requests) >= 20
         and failures >= 5
         and failures / requests > 0.05 + 2 * earlier_failures / earlier_requests
 ),
 
+spiked as materialized (from spikes),
+
+shares as (
+    select
+        spiked.day,
+        spiked.agent,
+        usage_detail.spec_id,
+        sum(usage_detail.cost_usd) as spent_usd,
+        sum(spent_usd) over (partition by spiked.day, spiked.agent) as agent_usd
+    from usage_detail
+    inner join spiked
+        on usage_detail.agent = spiked.agent and date_trunc('day', quarter_hour) = spiked.day
+    group by spiked.day, spiked.agent, usage_detail.spec_id
+),
+
+-- An agent that spent most of its spike in SPECs that spiked too is the same news.
+twins as (
+    from shares
+    semi join spiked using (day, spec_id)
+    qualify 2 * sum(spent_usd) over (partition by day, agent) > agent_usd
+),
+
 surges as (
     select
         'spike' as cause,
         spec_id,
-        agent,
+        coalesce(agent, twin) as agent,
         strftime(day, '%Y-%m-%d') as subject,
         day as first_at,
         day + interval 86399 second as last_at,
         1 as occurrences,
-        format('The day cost {:.0f} times the usual.', times_baseline) as evidence,
+        format(
+            'The {} spent ${:,.2f} that day, {:.0f} times its usual.',
+            if(spec_id is null, 'agent', 'SPEC'), cast(cost_usd as double), times_baseline
+        ) as evidence,
         'Find the conversation that did it, and set a daily limit with `specmeter budget`.'
             as action
-    from spikes
+    from spiked
+    left join (select day, spec_id, max_by(agent, (spent_usd, agent)) as twin from twins group by all)
+        using (day, spec_id)
+    anti join twins using (day, agent)
 )
 
 select
