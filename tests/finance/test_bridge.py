@@ -47,6 +47,61 @@ def test_a_discount_is_billed_less_list(books, with_list, has_usage_file):
     assert books.bridge() == usd(metered=10, discount=-1, billed=9)
 
 
+def test_the_stories_keep_their_list_value_under_an_unstated_discount(books):
+    books.meter(*days(1, 3, 5), used(4, write=2 * M))
+    rows = [*days(1, 2, 3, 5), used(3, workspace="Evals", input=3 * M), used(4, write=M, long=M)]
+    books.store(books.cost_file(*rows, times="0.9"))
+    assert books.bridge() == usd(
+        metered=20, unmetered_usage=11, rate_difference="1.5", discount="-3.25", billed="29.25"
+    )
+    told = {name: story.usd for name, story in books.stories().items()}
+    assert told == usd(collector_down=5, silent_sender=6, long_writes="1.5")
+
+
+def test_a_discount_shows_across_days_of_one_token_kind(books):
+    rows = [used(1, input=M), used(2, input=4 * M)]
+    books.meter(*rows)
+    books.bill(*rows, times="0.85")
+    assert books.bridge() == usd(metered=10, discount="-1.5", billed="8.5")
+
+
+def test_calls_metered_twice_are_no_discount(books):
+    books.meter(*days(1, 1, 2, 2))
+    books.store(books.cost_file(*days(1, 2)))
+    assert books.bridge() == usd(metered=20, unexplained=-10, billed=10)
+
+
+def test_a_cliff_that_was_not_charged_is_no_discount(books):
+    books.meter(used(1, "gpt-5.4", input=M), attributes={"gen_ai.provider.name": "openai"})
+    header = ["start_time", "amount_value", "amount_currency", "quantity", "quantity_unit"]
+    line = [1793491200, "2.5", "usd", M, "tokens", "gpt-5.4, input"]
+    books.store(books.file([[*header, "line_item"], line]))
+    assert books.bridge() == usd(metered=5, rate_difference="-2.5", billed="2.5")
+    assert "metered at long-context rates" in books.stories()["other_terms"].sentence
+
+
+def test_every_gap_in_usage_has_a_sentence_that_the_evidence_allows(books):
+    books.meter(*days(1, 2, 3, 4))
+    books.meter(used(5, "gpt-5.4", input=1), attributes={"gen_ai.provider.name": "openai"})
+    evals = [used(day, workspace="Evals", input=M) for day in (1, 2, 3)]
+    books.bill(*days(1, 2, 5), *days(3, input=2 * M), *evals)
+    told = {name: story.usd for name, story in books.stories().items() if name != "no_bill"}
+    assert told == usd(silent_sender=4, not_metered=4, not_charged=-5, silent_day=5)
+
+
+def test_a_closed_month_shows_its_frozen_totals(books):
+    books.meter(*days(1))
+    books.bill(*days(1))
+    books.close(5)
+    books.meter(*days(2))
+    assert "restated" in books.stories()
+    books.add("credit", 2)
+    with books.month() as month:
+        (account,) = month.accounts().records()
+    assert (account["metered_usd"], account["billed_usd"]) == (5, 5)
+    assert "$2.00 less" in books.stories()["adjusted"].sentence
+
+
 def test_a_negotiated_rate_is_a_discount_once_the_settings_name_it(books):
     books.meter(used(1, input=M))
     books.bill(used(1, input=M), times="0.8")

@@ -197,6 +197,8 @@ def in_cents(bridge: Rows) -> Rows:
     ]
     for row in rows:
         if row[1] == "rounding":
-            *steps, billed = (each[2] for each in rows if each[0] == row[0])
-            row[2] += billed - sum(steps)
+            for at in range(2, len(row)):
+                if row[at] is not None:
+                    *steps, billed = (each[at] for each in rows if each[0] == row[0])
+                    row[at] += billed - sum(steps)
     return Rows(bridge.columns, rows)

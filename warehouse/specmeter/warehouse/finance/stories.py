@@ -9,27 +9,35 @@ from specmeter.warehouse.engine import model
 from specmeter.warehouse.finance.months import Month
 from specmeter.warehouse.rows import usd
 
+_MOST_RUNS = 5
 _SENTENCES = {
     "collector_down": "Nothing was metered on {days}, when {usd} was used: the collector may "
     "have been down.",
+    "silent_day": "Nothing of this account was metered on {days}, when {usd} was used. The "
+    "collector did receive other calls then.",
+    "not_metered": "The bill has {usd} of usage that was not metered, on {days}.",
+    "not_charged": "{usd} of usage on {days} is not charged on the bill.",
+    "other_terms": "{subject}, which makes the bill {usd} {more}.",
     "no_telemetry": "Nothing was metered all month, so all {usd} of usage is unmetered.",
-    "silent_sender": "The {subject} seems to send no telemetry: its {usd} of usage is exactly "
-    "what is missing.",
+    "silent_sender": "The {subject} seems to send no telemetry: {usd} of what is missing is "
+    "exactly its usage.",
     "long_writes": "{tokens:,} tokens of {subject} were written to the long-lived cache but "
     "metered as short-lived writes, which understates them by {usd}.",
     "unpriced_model": "{tokens:,} metered tokens of {subject} have no price{charged}. "
     "`calls.cost_note` says why; a [[price]] rule can give one.",
     "not_covered": "No file of costs covers {days} yet; {usd} was used then.",
     "no_bill": "No file of costs is imported; {usd} was used.",
-    "other_rate": "The tokens of {subject} are billed {usd} {direction} than their list price.",
+    "other_rate": "The same tokens of {subject} cost {usd} {more} on the bill than as metered.",
     "no_counts": "{usd} is unexplained on days for which no file counts tokens. Import the usage "
     "export to tell usage from rates.",
     "pooled": "Accounts {subject} are compared together. [[billing]] rules that name them would "
     "tell their usage apart.",
     "provisional": "The month is provisional: the provider may revise it until a week after its "
     "end. Import it again after that.",
-    "adjusted": "Since it was closed, the billed amount has moved by {usd} and the other lines as "
-    "`adjustment_usd` shows.",
+    "adjusted": "Since it was closed, the bill has come to {usd} {more}. The adjustments show which "
+    "lines moved.",
+    "restated": "Since it was closed, new data or prices have moved the bridge but not the "
+    "bill. The adjustments show which lines moved.",
 }
 
 
@@ -56,11 +64,11 @@ def told(month: Month) -> list[Story]:
                 tokens=tokens,
                 usd=f"${usd(abs(amount or Decimal()))}",
                 charged=f", and are billed at ${usd(amount)}" if amount else "",
-                direction="higher" if amount and amount > 0 else "lower",
+                more="more" if amount and amount > 0 else "less",
             ),
         )
         for provider, account, story, subject, days, tokens, amount in month.fetch(
-            model("bill_stories")
+            model("queries/bill_stories")
         ).rows
     ]
 
@@ -72,4 +80,6 @@ def _in_words(days: Sequence[dt.date]) -> str:
             runs[-1][1:] = [day]
         else:
             runs.append([day])
+    if len(runs) > _MOST_RUNS:
+        return f"{len(days)} days from {min(days)} to {max(days)}"
     return ", ".join(" to ".join(map(str, run)) for run in runs)

@@ -11,7 +11,7 @@ from specmeter.warehouse.finance import months, stories
 from specmeter.warehouse.finance.months import Month
 from specmeter.warehouse.rows import Rows
 
-_MONEY = "#,##0.00;[Red]-#,##0.00"
+_MONEY = "#,##0.00_);[Red]-#,##0.00_)"
 _TITLES = {"spec": "SPEC", "sha256": "SHA-256", "usd": "USD"}
 _WIDEST = 60
 
@@ -73,8 +73,10 @@ class _Sheet:
 
     def table(self, rows: Rows, *, is_alone: bool = False, spills: bool = False) -> None:
         """With `spills`, the last column's text runs on to the right instead of widening it."""
-        header = self._book.add_format({"bold": True, "bg_color": "#E8EDF4", "bottom": 1})
         for at, name in enumerate(rows.columns):
+            is_text = any(isinstance(row[at], str | bool) for row in rows.rows)
+            style = {"bold": True, "bg_color": "#E8EDF4", "bottom": 1}
+            header = self._book.add_format(style | {"align": "left" if is_text else "right"})
             words = (_TITLES.get(word, word) for word in name.split("_"))
             title = " ".join(words)
             self._sheet.write_string(self._row, at, title[0].upper() + title[1:], header)
@@ -87,6 +89,7 @@ class _Sheet:
                     self._widen(at, width)
         if is_alone:
             self._sheet.freeze_panes(1, 0)
+            self._sheet.repeat_rows(0)
             self._sheet.autofilter(0, 0, self._row, len(rows.columns) - 1)
         self._row += 2
 

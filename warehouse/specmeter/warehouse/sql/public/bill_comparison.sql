@@ -90,15 +90,61 @@ cells as (
         max(list_rate) filter (not is_ours) as their_high,
         min(list_rate) filter (is_ours) as our_low,
         max(list_rate) filter (is_ours) as our_high,
-        bool_or(is_past_cliff and is_ours) and not bool_or(is_past_cliff and not is_ours)
-            as hides_cliff,
         count(billed_usd) > 0 as is_billed,
         count(stated_usd) > 0 as states_list,
         coalesce(sum(billed_usd), 0) as billed,
         coalesce(sum(coalesce(stated_usd, billed_usd)), 0) as listed,
-        0.000001 + cast(coalesce(sum(rounding_usd), 0) as decimal(28, 12)) * 0.5 as slack
+        0.000001 + cast(coalesce(sum(rounding_usd), 0) as decimal(28, 12)) * 0.5 as slack,
+        -- Calls show a long-context cliff that a bill's bands may not, unless it was not charged.
+        bool_or(is_past_cliff and is_ours) and not bool_or(is_past_cliff and not is_ours)
+        and not (is_billed and coalesce(listed <= valued + slack, false)) as hides_cliff
     from facts
     group by cell, month, provider, account, period, line_type, plan, cell_model, cell_kind
+),
+
+-- A file without list amounts still shows a discount if most of a model's charges are one round
+-- fraction of list and none is at list. Without counts, a half may be calls metered twice.
+fractions as (
+    select
+        *,
+        case
+            when line_type = 'usage' and billed > 0 and not (states_list or hides_cliff is true)
+                then nullif(if(theirs is null, metered_usd, valued - uncharged), 0)
+        end as at_list,
+        round(200 * median(billed / at_list) over model_month) / 200 as fraction,
+        abs(billed - fraction * at_list) <= slack as is_at_fraction
+    from cells
+    window model_month as (partition by month, provider, account, cell_model)
+),
+
+grossed as (
+    select
+        * replace (
+            case
+                when markup = 1 then listed
+                when is_at_fraction then at_list
+                else cast(billed * markup as decimal(28, 9))
+            end as listed,
+            cast(slack * markup as decimal(28, 12)) as slack,
+            states_list or markup > 1 as states_list
+        )
+    from (
+        select
+            *,
+            if(
+                line_type = 'usage' and not states_list and fraction > 0 and fraction < 1
+                and (theirs is null or is_at_fraction)
+                and (theirs is not null or fraction <> 0.5)
+                and count(*) filter (is_at_fraction and billed < at_list - slack) over model_month
+                > greatest(1, count(at_list) over model_month / 2)
+                and not bool_or(not is_at_fraction and abs(billed - at_list) <= slack)
+                    over model_month,
+                1 / fraction,
+                1
+            ) as markup
+        from fractions
+        window model_month as (partition by month, provider, account, cell_model)
+    )
 ),
 
 -- One-hour writes that were metered as five-minute ones: the same tokens at another rate.
@@ -115,7 +161,7 @@ shifted as (
         coalesce(cast(moved as decimal(19, 0)) * rate, 0) as moved_usd,
         sum(ours) over model_day as ours_of_model,
         sum(ours) over (partition by month, provider, account, day) as ours_of_day
-    from cells
+    from grossed
     window model_day as (partition by month, provider, account, day, cell_model)
 ),
 
@@ -124,7 +170,6 @@ gaps as (
         *,
         cast(theirs - ours - moved as decimal(19, 0)) as token_gap,
         metered_usd + moved_usd as base,
-        -- Calls show a long-context cliff that a bill's bands may not.
         if(hides_cliff and token_gap >= 0, base + token_gap * their_low, valued) as value,
         listed - base as gap,
         if(moved = 0, slack, 3 * slack) as leeway,
@@ -135,7 +180,7 @@ gaps as (
     from shifted
 ),
 
--- A workspace or key is silent if the gap is its usage wherever it has any.
+-- A workspace or key is silent if the gap is mostly just its usage, and never less.
 senders as (
     select
         cell,
@@ -152,13 +197,17 @@ silences as (
         cell,
         sender,
         sum(tokens) as sender_tokens,
-        sum(usd) as sender_usd,
-        is_unseen or coalesce(sender_tokens = token_gap, abs(sender_usd - gap) <= leeway) as fits
+        sum(usd) * markup as sender_usd,
+        is_unseen or coalesce(sender_tokens = token_gap, abs(sender_usd - gap) <= leeway) as fits,
+        coalesce(sender_tokens < token_gap, sender_usd < gap) as falls_short
     from senders
     inner join gaps using (cell)
     where sender is not null and (tokens > 0 or (usd > 0 and theirs is null))
-    group by month, provider, account, cell, sender, is_unseen, token_gap, gap, leeway
-    qualify bool_and(fits) over (partition by month, provider, account, sender)
+    group by month, provider, account, cell, sender, is_unseen, token_gap, gap, leeway, markup
+    window own as (partition by month, provider, account, sender)
+    qualify fits and bool_and(fits or falls_short) over own
+        and count(*) filter (fits and not is_unseen) over own
+        >= 2 * count(*) filter (not fits) over own
 ),
 
 evidence as (
@@ -168,12 +217,13 @@ evidence as (
         line_type = 'usage' and expected > 0 and billed > 0 as is_comparable,
         -- A discount shows as the user's own rate, or as one fraction of list in every charge.
         is_comparable and not states_list and (
-            (abs(billed - agreed) <= leeway and agreed < expected - leeway)
+            (abs(billed - agreed) <= leeway and agreed < coalesce(valued, expected) - leeway)
             or (
                 count(*) filter (is_comparable) over alike > 1
                 and max((billed - leeway) / expected) filter (is_comparable) over alike
                 <= min((billed + leeway) / expected) filter (is_comparable) over alike
                 and sum(billed + leeway - expected) filter (is_comparable) over alike < 0
+                and (value is not null or abs(2 * billed - expected) > 2 * leeway)
             )
         ) as is_discounted,
         -- Without counts, days that agree before and after show that the rate is right.

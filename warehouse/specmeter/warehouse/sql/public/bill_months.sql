@@ -17,6 +17,18 @@ compared as (
     group by month, provider, account
 ),
 
+closed as (
+    select month, provider, account, invoice, frozen_metered_usd, frozen_billed_usd
+    from closings
+    inner join (
+        select
+            closing_id, sum(metered_usd) as frozen_metered_usd, sum(billed_usd) as frozen_billed_usd
+        from ledger_closed_cells()
+        group by closing_id
+    ) using (closing_id)
+    where reopened_at is null
+),
+
 counted as (
     select month, provider, min(counted_until) as counted_until
     from bill_days
@@ -37,11 +49,11 @@ select
         else 'final'
     end as status,
     invoice,
-    metered_usd,
-    billed_usd,
+    coalesce(frozen_metered_usd, metered_usd) as metered_usd,
+    coalesce(frozen_billed_usd, billed_usd) as billed_usd,
     coverage_ratio,
     metered_hit_ratio,
     billed_hit_ratio
 from compared
-full join (select * from closings where reopened_at is null) using (month, provider, account)
+full join closed using (month, provider, account)
 left join counted using (month, provider)

@@ -11,15 +11,55 @@ covered_days as (
     inner join covered using (month, provider, own_account)
 ),
 
+-- A call for any provider or plan shows that the collector was up.
+heard as (
+    select distinct
+        time_zone, cast(timezone(time_zone, timezone('UTC', hour)) as date) as day, true as is_heard
+    from (select distinct date_trunc('hour', started_at) as hour from stored_calls())
+    cross join (select distinct time_zone from bill_sides)
+),
+
+-- The tiers, regions and context bands of each side, where they differ.
+terms as (
+    select
+        bill_sides.provider,
+        account,
+        day,
+        unnest(list(distinct bill_sides.model)) as model,
+        list_sort(list(distinct term) filter (side <> 'metered')) as theirs,
+        list_sort(list(distinct term) filter (side = 'metered')) as ours
+    from bill_sides
+    inner join (
+        select
+            price_id,
+            concat_ws(
+                ' ',
+                nullif(endpoint, 'global'),
+                case when min_input_tokens > 0 then 'long-context' end,
+                nullif(tier, 'standard')
+            ) as words,
+            coalesce(nullif(words, ''), 'standard') as term
+        from prices
+    ) using (price_id)
+    where line_type = 'usage'
+    group by bill_sides.provider, account, day, model_key
+    having theirs <> ours
+),
+
 cells as (
     select
         bill_comparison.*,
+        is_heard,
+        theirs,
+        ours,
         covered_days.day is not null as is_covered,
         bool_or(is_covered) over (partition by provider, account) as has_costs,
         sum(metered_tokens) over (partition by provider, account) = 0 as is_silent_month,
         sum(metered_tokens) over (partition by provider, account, day) = 0 as is_silent_day
     from bill_comparison
     left join covered_days using (provider, account, day)
+    left join heard using (time_zone, day)
+    left join terms using (provider, account, day, model)
     where line_type in ('usage', 'tool_fee')
 ),
 
@@ -31,7 +71,8 @@ found as (
         case
             when is_silent_month then 'no_telemetry'
             when silent_sender is not null then 'silent_sender'
-            when is_silent_day then 'collector_down'
+            when is_silent_day then if(is_heard, 'silent_day', 'collector_down')
+            else 'not_metered'
         end as story,
         silent_sender as subject,
         0 as tokens,
@@ -47,9 +88,15 @@ found as (
     where unmetered_usage_usd > 0
     union all
     select
-        provider, account, day, if(has_costs, 'not_covered', 'no_bill'), null, 0, unbilled_usage_usd
+        provider,
+        account,
+        day,
+        if(is_covered, 'not_charged', if(has_costs, 'not_covered', 'no_bill')),
+        null,
+        0,
+        unbilled_usage_usd
     from cells
-    where not is_covered and unbilled_usage_usd < 0
+    where unbilled_usage_usd < 0
     union all
     select
         provider,
@@ -58,9 +105,16 @@ found as (
         case
             when unpriced_tokens > 0 then 'unpriced_model'
             when moved_tokens <> 0 then 'long_writes'
+            when theirs is not null then 'other_terms'
             else 'other_rate'
+        end as story,
+        case
+            when story = 'other_terms' then format(
+                '{} is billed at {} rates but metered at {} rates',
+                model, array_to_string(theirs, ' and '), array_to_string(ours, ' and ')
+            )
+            else model
         end,
-        model,
         if(unpriced_tokens > 0, unpriced_tokens, greatest(moved_tokens, 0)),
         rate_difference_usd
     from cells
@@ -78,9 +132,13 @@ found as (
     from bill_months
     where status = 'provisional'
     union all
-    select provider, account, null, 'adjusted', null, 0, if(line = 'billed', adjustment_usd, 0)
-    from bridge
-    where adjustment_usd <> 0
+    select provider, account, null, if(moved = 0, 'restated', 'adjusted'), null, 0, moved
+    from (
+        select provider, account, sum(if(line = 'billed', adjustment_usd, 0)) as moved
+        from bridge
+        where adjustment_usd <> 0
+        group by provider, account
+    )
 )
 
 select
