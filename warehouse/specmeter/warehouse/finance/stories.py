@@ -34,8 +34,8 @@ _SENTENCES = {
     "tell their usage apart.",
     "provisional": "The month is provisional: the provider may revise it until a week after its "
     "end. Import it again after that.",
-    "adjusted": "Since it was closed, the bill has come to {usd} {more}. The adjustments show which "
-    "lines moved.",
+    "adjusted": "Since it was closed, the bill has come to {usd} {more}. The adjustments show "
+    "which lines moved.",
     "restated": "Since it was closed, new data or prices have moved the bridge but not the "
     "bill. The adjustments show which lines moved.",
 }
