@@ -201,6 +201,8 @@ def test_the_commands_show_what_the_relations_hold(demo):
     assert "prefix_churn" in run(cache_command, home).output
     assert "order only" in run(cache_command, home, "--misses", "1", "--spec", "*SEARCH-004").output
     assert "The workers saved" in run(advise, home, "--what-if", "leader").output
+    same = run(advise, home, "--what-if", "model=claude-opus-5", "--agent", "planner")
+    assert same.output == "There are no calls that this would change.\n"
 
 
 @pytest.mark.parametrize(

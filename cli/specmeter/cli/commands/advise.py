@@ -71,10 +71,10 @@ def _paragraph(finding: dict[str, Any]) -> list[str]:
         notes.append(f"${usd(finding['plan_list_usd'])} at list price under a flat plan")
     if notes:
         worth += f" ({'; '.join(notes)})"
-    about = [finding["spec_id"], finding["agent"], finding["subject"]]
+    about = ", ".join(filter(None, [finding["spec_id"], finding["agent"], finding["subject"]]))
     calls = finding["call_ids"]
     return [
-        f"{finding['rank']}. {worth}  {finding['cause']}  {', '.join(filter(None, about))}",
+        f"{finding['rank']}. {worth}  {finding['cause']}  {about}".rstrip(),
         f"   {finding['evidence']}",
         f"   Do: {finding['action']}",
         *([f"   Calls: {', '.join(calls[:_SHOWN_CALLS])}"] if calls else []),
@@ -92,7 +92,7 @@ def _what_if(home: "Home", change: str, filters: "Filters", output_format: str) 
         rows, shown = _repriced(home, kind, name, filters), _REPRICED
     if output_format != "table":
         output.show(rows, output_format)
-    elif not rows.rows:
+    elif not any(map(_is_changed, rows.records())):
         click.echo("There are no calls that this would change.")
     elif kind == "cache":
         output.show(for_people(rows, shown), "table")
@@ -107,6 +107,12 @@ def _what_if(home: "Home", change: str, filters: "Filters", output_format: str) 
         if kind == "leader" and (saving := total["saving_usd"]):
             amount = f"${usd(abs(saving))}, {abs(total['actual_saving_ratio'] or 0):.0%}"
             click.echo(f"The workers {'saved' if saving < 0 else 'lost'} {amount} of the whole.")
+
+
+def _is_changed(row: dict[str, Any]) -> bool:
+    if "scenario" in row:
+        return True
+    return bool(row["new_model"] != row["model"] or row["list_saving_usd"] != 0)
 
 
 def _repriced(home: "Home", kind: str, name: str, filters: "Filters") -> Rows:
