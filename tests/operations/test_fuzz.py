@@ -5,7 +5,6 @@ all that it lets through. `$SPECMETER_TEST_ROUNDS` makes the run longer.
 """
 
 import contextlib
-import csv
 import io
 import json
 import os
@@ -110,7 +109,6 @@ def test_transcripts(warehouse, tmp_path, seed):
     load(warehouse, [request for path in paths for request in transcripts.read(path)])
 
 
-@pytest.mark.xfail(raises=csv.Error, reason="a stray quote inside a cell escapes as csv.Error")
 def test_bills(tmp_path, seed):
     outcomes = set()
     for path in damaged(["bills/*"], 60, random.Random(seed), tmp_path):

@@ -40,4 +40,4 @@ def command(days: int | None, before: dt.datetime | None, yes: bool) -> None:
     if not yes:
         click.confirm(f"Delete the records of {calls:,} calls before {horizon:%F}?", abort=True)
     loader.submit(home, jobs.Prune(horizon))
-    click.echo(f"Pruned {calls:,} calls before {horizon:%F}. The space is freed within two hours.")
+    click.echo(f"Pruned {calls:,} calls before {horizon:%F}.")

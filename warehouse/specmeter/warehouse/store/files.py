@@ -129,7 +129,7 @@ class Files:
     def write(self, relation: str, select: str) -> tuple[str, int]:
         """Store the rows of `select`. Gives the file's name and the number of rows."""
         with self.creating(relation) as path:
-            options = "format parquet, compression zstd, compression_level 1"
+            options = "format parquet, parquet_version v2, compression zstd, compression_level 1"
             rows = self._engine.value(f"copy ({select}) to {engine.literal(path)} ({options})")
         return path.name, rows
 

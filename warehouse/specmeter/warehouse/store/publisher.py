@@ -63,6 +63,8 @@ class Publisher:
 
 
 def _define(draft: duckdb.DuckDBPyConnection) -> None:
+    # DuckDB 2 stores `if` as a call of a function that 1.x clients lack.
+    draft.execute('create macro "if"(test, yes, no) as case when test then yes else no end')
     draft.execute(f"create macro stored_labelled() as table {model('public/labelled')}")
     for relation in schema.relations():
         if relation.is_table:

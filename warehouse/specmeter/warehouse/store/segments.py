@@ -78,7 +78,10 @@ class Segments:
         return merged
 
     def _write(self, segment: Segment, relation: str, select: str) -> None:
-        name, rows = self._store.write(relation, select)
+        # In order of arrival, times and ids take a fifth less room.
+        name, rows = self._store.write(
+            relation, select if relation == "usage" else f"from ({select}) order by seq"
+        )
         segment.files[relation] = name
         if relation == "calls":
             self._write(segment, "usage", over(model("usage"), calls=self._store.scan([name])))

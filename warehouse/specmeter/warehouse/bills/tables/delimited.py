@@ -44,7 +44,7 @@ def _chunks(table: Table, text: Iterator[str], row: int, is_spaced: bool) -> Ite
     rest = ""
     for block in itertools.chain(text, [None]):
         if block is None:
-            if rest and len(_cells(rest, separator)) < width and "\n" not in rest:
+            if rest and "\n" not in rest and len(_cells(rest, separator)) < width:
                 table.cut_rows.append(row)
             whole, rest = _whole_rows(rest + "\n")
         else:

@@ -2,7 +2,7 @@ with
 
 days as (
     select
-        date_trunc('day', quarter_hour) as day,
+        cast(date_trunc('day', quarter_hour) as timestamp) as day,
         if(grouping(spec_id) = 0, 'spec', 'agent') as dimension,
         spec_id,
         agent,
