@@ -19,7 +19,7 @@ from specmeter.cli.demo.clock import SimulatedLoop
 from specmeter.cli.demo.provider import CHARACTERS_PER_TOKEN, Provider, Reply
 from specmeter.instrumentation import agent, record, routing, setup, spec
 from specmeter.instrumentation.diet import command as diet
-from specmeter.instrumentation.stagger import cache_written, stagger
+from specmeter.instrumentation.stagger import stagger
 from specmeter.warehouse import reader
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows
@@ -85,7 +85,6 @@ class Job:
             ],
             cache_control={"type": "ephemeral"},
         )
-        cache_written()  # With a stream, say so at its first event.
         history.append("Simulated answer.".ljust(400 * CHARACTERS_PER_TOKEN))
         return history[-1]
 

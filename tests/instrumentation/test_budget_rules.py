@@ -11,6 +11,7 @@ from specmeter.instrumentation.budgets.rules import Account, Standing
 from specmeter.warehouse import settings as home_settings
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+from tests.support.git import repository
 
 
 @pytest.mark.parametrize(
@@ -60,13 +61,21 @@ def test_a_mistake_in_the_settings_is_named(home, text, cause):
     assert "hunter2" not in str(refusal.value)
 
 
-@pytest.mark.parametrize("variables", [{}, {"XDG_DATA_HOME": "data"}, {"SPECMETER_HOME": "own"}])
-def test_hooks_find_the_home_that_commands_use(tmp_path, monkeypatch, variables):
-    monkeypatch.delenv("XDG_DATA_HOME", raising=False)
+@pytest.mark.parametrize(
+    ("variable", "expected"), [("XDG_DATA_HOME", "given/specmeter"), ("SPECMETER_HOME", "given")]
+)
+def test_the_environment_names_the_home(tmp_path, monkeypatch, variable, expected):
     monkeypatch.delenv("SPECMETER_HOME", raising=False)
-    for name, folder in {"HOME": "user", **variables}.items():
-        monkeypatch.setenv(name, str(tmp_path / folder))
-    assert declared.default_home().resolve() == Home.default().path
+    monkeypatch.setenv(variable, str(tmp_path / "given"))
+    assert Home.default().path == tmp_path / expected
+
+
+@pytest.mark.parametrize("heading", ["[[budgets]]", "[budgets]", "[[Budget]]", "[[bugdet]]"])
+def test_a_limit_under_another_heading_is_a_mistake(tmp_path, heading):
+    shop = repository(tmp_path / "shop", "main")
+    (shop / "specmeter.toml").write_text(f"{heading}\nusd = 10\n")
+    for found in (declared.of_home(shop), declared.of_repository(str(shop))):
+        assert f"not under `{heading.strip('[]')}`" in found.problem
 
 
 def test_the_resume_message_keeps_to_its_limits():

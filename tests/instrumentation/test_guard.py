@@ -5,7 +5,8 @@ import pytest
 
 from specmeter import instrumentation as meter
 from specmeter.instrumentation import budgets
-from tests.support import loopback
+from specmeter.warehouse.inbox import Request
+from tests.support import emitted, loopback
 from tests.support.budgets import PRICE, SPEC, call, spec_folder
 from tests.support.git import repository
 
@@ -42,6 +43,34 @@ def test_a_budget_that_cannot_see_the_programs_spend_is_pointed_out(tmp_path, gu
     (tmp_path / "shop/specmeter.toml").write_text("[[budget]]\nusd = 1\n")
     guard().check()
     assert "attributes={'vcs.repository.name': 'shop'}" in caplog.text
+
+
+@pytest.mark.parametrize(("key", "owner"), [("repository", "shop"), ("user", "dev")])
+def test_a_programs_spend_counts_for_its_user_and_repository(
+    warehouse, guard, monkeypatch, key, owner
+):
+    monkeypatch.setenv("LOGNAME", "dev")
+    warehouse.configure(f'[[budget]]\n{key} = "{owner}"\ntokens = 1\n')
+    with emitted.exporting() as wire:
+        meter.record(emitted.message())
+        assert wire.telemetry.flush()
+        warehouse.load(*(Request("traces", sent.body) for sent in wire.requests("traces")))
+        with pytest.raises(budgets.BudgetExceeded, match=owner):
+            guard().check()
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ({"attributes": {"user.name": "bot", "vcs.repository.name": "api"}}, ["bot", "api"]),
+        ({"clock": lambda: 1}, [None, None]),
+    ],
+)
+def test_a_stated_or_simulated_sender_is_not_this_user(guard, options, expected):
+    with emitted.exporting(**options) as wire:
+        meter.record(emitted.message())
+        sender = wire.one("chat").resource
+    assert [sender.get("user.name"), sender.get("vcs.repository.name")] == expected
 
 
 def test_iterations_are_capped(guard):

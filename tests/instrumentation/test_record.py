@@ -7,13 +7,15 @@ from http.server import BaseHTTPRequestHandler
 from unittest import mock
 
 import anthropic
+import httpx2
 import openai
 import pytest
 from google import genai
+from opentelemetry import baggage
 
 from specmeter.cli.demo import stand_in
 from specmeter.cli.demo.provider import Provider, Reply
-from specmeter.instrumentation import digests, record, spec
+from specmeter.instrumentation import agent, digests, labels, record, spec
 from tests.support import emitted, loopback
 
 COUNTS = (
@@ -70,6 +72,25 @@ def answering(body, status=200):
 
     with loopback.serving(Handler) as url:
         yield url
+
+
+@pytest.mark.parametrize("wrap", [record, lambda method: method])
+def test_the_provider_does_not_learn_the_spec_or_the_agent(wire, wrap):
+    sent = []
+
+    def answer(request):
+        sent.append(request.headers)
+        return httpx2.Response(200, json=emitted.message())
+
+    client = anthropic.Anthropic(
+        base_url="http://127.0.0.1",
+        api_key="x",
+        http_client=httpx2.Client(transport=httpx2.MockTransport(answer)),
+        open_telemetry={"tracer_provider": wire.provider},
+    )
+    with spec("SPEC-A-001"), agent("a"), labels.attached(baggage.set_baggage("own", "1")):
+        wrap(client.messages.create)(**ASK)
+    assert [headers["baggage"] for headers in sent] == ["own=1"]
 
 
 def counts(span):

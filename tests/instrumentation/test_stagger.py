@@ -6,7 +6,9 @@ import pytest
 
 from specmeter.cli.demo.clock import SimulatedLoop
 from specmeter.cli.demo.provider import Provider, Reply
+from specmeter.instrumentation import record
 from specmeter.instrumentation.stagger import cache_written, stagger
+from tests.support import emitted
 
 
 def simulate(work):
@@ -113,6 +115,24 @@ def test_a_thread_can_release_them():
         return await asyncio.wait_for(stagger([first, second], patience=3600), 30)
 
     assert asyncio.run(group()) == [None, "ran"]
+
+
+@pytest.mark.parametrize(
+    ("early", "purpose"),
+    [
+        ({"type": "response.created", "response": {"id": "r"}}, None),
+        ({"object": "list", "model": "m", "data": [], "usage": {"prompt_tokens": 1}}, None),
+        (emitted.message(), "title"),
+    ],
+)
+def test_a_recorded_answer_releases_them_and_a_receipt_or_side_call_does_not(early, purpose):
+    async def first():
+        record(early, purpose=purpose)
+        await asyncio.sleep(3)
+        record(emitted.message())
+        await asyncio.sleep(20)
+
+    assert simulate(stagger([first, start_time])) == [None, 3]
 
 
 def test_no_agents_give_no_results():

@@ -209,6 +209,26 @@ async def test_a_client_without_telemetry_gets_its_branchs_spec_and_the_sql_esti
     assert [tuple(row) for row in totals.rows] == [(True,), (True,)]
 
 
+async def test_a_call_of_a_destructive_tool_is_marked_alone_or_in_a_group(tmp_path):
+    with serve(tmp_path) as collector:
+        env = collector.env | {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.http_url}
+        async with Client(proxy(env, "--", *mcp_shop.COMMAND)) as client:
+            await client.list_tools()
+            await client.call_tool("purge", {})
+            await client.call_tool("pay", {"cents": 1})
+        async with Client(proxy(env, "--group", "--", *mcp_shop.COMMAND)) as client:
+            await client.call_tool("destructive_actions", {"action": "void", "id": 1})
+            await client.call_tool("destructive_actions", {"action": "void", "id": "x"})
+        collector.wait_until_loaded()
+    calls = reader.query(collector.home, "select tool, hazard from tool_calls order by started_at")
+    assert [tuple(row) for row in calls.rows] == [
+        ("purge", "destructiveHint"),
+        ("pay", None),
+        ("void", "destructiveHint"),
+        ("void", None),
+    ]
+
+
 @claude_code.needs_claude
 def test_claude_codes_own_report_of_a_proxied_call_is_the_same_call(tmp_path):
     shop = git.repository(tmp_path / "shop", "feature/SPEC-PAY-003")

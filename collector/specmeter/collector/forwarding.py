@@ -37,7 +37,7 @@ class Collector:
             raise SpecmeterError(f"Cannot trust {posting.certificate()}: {error}") from error
         self.rejections: set[str] = set()
         self._headers = {"Content-Type": _PROTOBUF, "Content-Encoding": "gzip"}
-        if token := os.environ.get("SPECMETER_TOKEN", "").strip():
+        if token := os.environ.get(posting.TOKEN_VARIABLE, "").strip():
             if not (token.isascii() and token.isprintable()):
                 raise SpecmeterError("$SPECMETER_TOKEN holds characters that HTTP cannot carry.")
             self._headers["Authorization"] = f"Bearer {token}"

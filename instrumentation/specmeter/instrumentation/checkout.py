@@ -90,6 +90,12 @@ def describe(cwd: str, branch: str | None) -> dict[str, str]:
     return {key: value for key, value in attributes.items() if value}
 
 
+def repository(cwd: str) -> str | None:
+    """The name of the repository that `cwd` is in, if it is in one."""
+    checkout = find(cwd)
+    return _names(cwd, checkout)[0] if checkout else None
+
+
 def is_throwaway(context: dict[str, str]) -> bool:
     """Whether `context` is a worktree that Claude Code made to isolate one subagent.
 

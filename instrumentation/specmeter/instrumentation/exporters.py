@@ -2,13 +2,12 @@
 
 import os
 from typing import Any
-from urllib.parse import urlsplit
 
 from opentelemetry.sdk.metrics.export import MetricExporter
 from opentelemetry.sdk.trace.export import SpanExporter
 from opentelemetry.util.re import parse_env_headers
 
-_LOOPBACK = ("127.0.0.1", "localhost", "::1")
+from specmeter.instrumentation import posting
 
 
 def for_spans(endpoint: str | None) -> SpanExporter:
@@ -38,16 +37,15 @@ def address(signal: str, endpoint: str | None) -> str:
     base = endpoint or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
     if _is_grpc(signal):
         return base or "http://127.0.0.1:4317"
-    return f"{(base or 'http://127.0.0.1:4318').rstrip('/')}/v1/{signal}"
+    return f"{(base or posting.DEFAULT_ENDPOINT).rstrip('/')}/v1/{signal}"
 
 
 def _options(signal: str, endpoint: str | None) -> dict[str, Any]:
     headers = dict(parse_env_headers(_setting(signal, "HEADERS"), liberal=True))
-    if token := os.environ.get("SPECMETER_TOKEN", "").strip():
-        headers["authorization"] = f"Bearer {token}"
+    headers |= {name.lower(): value for name, value in posting.token_header().items()}
     options: dict[str, Any] = {"endpoint": address(signal, endpoint), "headers": headers}
     # A proxy from the environment cannot reach this machine's loopback, and would see the token.
-    if urlsplit(options["endpoint"]).hostname in _LOOPBACK:
+    if posting.is_loopback(options["endpoint"]):
         if _is_grpc(signal):
             options["channel_options"] = (("grpc.enable_http_proxy", 0),)
         else:

@@ -12,7 +12,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from specmeter.instrumentation import checkout, names, posting, spec_ids
+from specmeter.instrumentation import account, checkout, names, posting, spec_ids
 from specmeter.instrumentation.budgets import declared
 from specmeter.instrumentation.budgets.claude_code import Conversation
 from specmeter.instrumentation.posting import DEFAULT_ENDPOINT as DEFAULT_ENDPOINT
@@ -67,7 +67,7 @@ def options(arguments: Sequence[str]) -> dict[str, str]:
     if given.keys() - defaults.keys():
         raise ValueError("unknown option")
     if given.get("--home"):
-        os.environ[declared.HOME_VARIABLE] = given["--home"]
+        os.environ[account.HOME_VARIABLE] = given["--home"]
     return defaults | given
 
 
@@ -90,9 +90,9 @@ def conversation(
 ) -> Conversation:
     """The conversation that a Claude Code event belongs to."""
     said = {key: value for _, attributes in found for key, value in attributes.items()}
-    said[names.USER] = _user()
+    said[names.USER] = account.login_name()
     collector = given["--endpoint"], lambda: _headers(given["--headers"])
-    return Conversation(declared.default_home(), event, said, *collector)
+    return Conversation(account.default_home(), event, said, *collector)
 
 
 def _handle(event: Mapping[str, Any], given: Mapping[str, str]) -> None:
@@ -113,7 +113,7 @@ def _handle(event: Mapping[str, Any], given: Mapping[str, str]) -> None:
         if current and (current.has_budget or current.is_stale):
             later.append(lambda: current.refresh(may_import=current.has_budget))
     if news:
-        body = json.dumps(_request(agent, session, news)).encode()
+        body = request_body(agent, session, news)
         _post_detached(given["--endpoint"], body, _headers(given["--headers"]), *later)
     else:
         posting.detach(*later)
@@ -132,7 +132,7 @@ def _post_detached(
 def _diet(
     event: Mapping[str, Any], current: Conversation | None, report: Callable[[Record], object]
 ) -> dict[str, Any] | None:
-    home = current.watch.home if current else declared.of_home(declared.default_home())
+    home = current.watch.home if current else declared.of_home(account.default_home())
     settings = home.settings.get("diet", {})
     if settings.get("hook") is not True:
         return None
@@ -151,7 +151,8 @@ def _may_be_news(event: Mapping[str, Any]) -> bool:
     return bool(re.search(r"\b(?:branch|checkout|switch|worktree)\b", command))
 
 
-def _request(agent: str, conversation: str, found: Sequence[Record]) -> dict[str, Any]:
+def request_body(agent: str, conversation: str, found: Sequence[Record]) -> bytes:
+    """The records as an OTLP request in JSON."""
     now = str(time.time_ns())
     log_records = [
         {
@@ -161,9 +162,12 @@ def _request(agent: str, conversation: str, found: Sequence[Record]) -> dict[str
         }
         for name, attributes in found
     ]
-    resource = {"attributes": _attributes({"service.name": agent, names.USER: _user()})}
+    resource = {
+        "attributes": _attributes({"service.name": agent, names.USER: account.login_name()})
+    }
     scope_logs = {"scope": {"name": f"{names.HOOK_SCOPE}.{agent}"}, "logRecords": log_records}
-    return {"resourceLogs": [{"resource": resource, "scopeLogs": [scope_logs]}]}
+    request = {"resourceLogs": [{"resource": resource, "scopeLogs": [scope_logs]}]}
+    return json.dumps(request).encode()
 
 
 def _attributes(values: Mapping[str, str]) -> list[dict[str, Any]]:
@@ -173,15 +177,6 @@ def _attributes(values: Mapping[str, str]) -> list[dict[str, Any]]:
         for key, value in values.items()
         if value
     ]
-
-
-def _user() -> str:
-    import getpass
-
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):  # Containers often run as an id that has no name.
-        return ""
 
 
 def _headers(path: str) -> dict[str, str]:

@@ -70,13 +70,7 @@ def current(context: Context | None = None) -> Labels:
 
 
 def bind(labels: Labels, context: Context | None = None) -> Context:
-    """A context with exactly these labels. As baggage, they follow MCP and HTTP requests."""
-    carried = baggage.get_all(context)
-    for key in KEYS:
-        if key not in labels and key in carried:
-            context = baggage.remove_baggage(key, context)
-        elif labels.get(key) != carried.get(key):
-            context = baggage.set_baggage(key, labels[key], context)
+    """A context with exactly these labels."""
     span_id = trace.get_current_span(context).get_span_context().span_id
     return contexts.set_value(_BOUND, (span_id, labels), context)
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from opentelemetry import trace
 
-from specmeter.instrumentation import digests, labels, names, spans
+from specmeter.instrumentation import digests, names, spans
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -67,9 +67,7 @@ def mcp_server(server: AnyServer) -> AnyServer:
                 connection.exit_stack.callback(
                     _session_ended, "server", spans.source.clock(), ctx.protocol_version
                 )
-        # The SDK reads the caller's baggage but does not pass it on to the handler's own requests.
-        with labels.attached(labels.bind(labels.current())):
-            return await complete(ctx.method, ctx.params or {}, call_next(ctx), session)
+        return await complete(ctx.method, ctx.params or {}, call_next(ctx), session)
 
     server.middleware.append(middleware)
     return server

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from opentelemetry import context as contexts
 from opentelemetry import trace
 
-from specmeter.instrumentation import labels, names, providers, spans
+from specmeter.instrumentation import labels, names, providers, spans, stagger
 from specmeter.instrumentation.providers import Facts
 
 unfinished: set["ModelCall"] = set()
@@ -61,6 +61,10 @@ class ModelCall:
     def see(self, response: object) -> None:
         with spans.quietly("reading a model's response"):
             self._reading.see(response)
+            is_chat = self._facts()[names.OPERATION] != "embeddings"
+            # A side call has a prefix of its own, and so says nothing of the agent's.
+            if is_chat and names.PURPOSE not in self._asked and not providers.is_receipt(response):
+                stagger.cache_written()
 
     def see_chunk(self, chunk: object) -> None:
         # Gemini's automatic function calling joins several billed responses into one stream.

@@ -40,7 +40,7 @@ class Processor(SpanProcessor):
     ) -> None:
         self.is_closed = False
         self._resource = resource
-        self._endpoint = endpoint
+        self.endpoint = endpoint
         self._keep = keep
         self._guarded_pid: int | None = None
         self._outlets = {os.getpid(): Outlet(resource(), endpoint)}
@@ -50,7 +50,7 @@ class Processor(SpanProcessor):
         """A forked child starts afresh: the parent's totals, sent again, would count twice."""
         pid = os.getpid()
         if pid not in self._outlets:
-            self._outlets.setdefault(pid, Outlet(self._resource(), self._endpoint))
+            self._outlets.setdefault(pid, Outlet(self._resource(), self.endpoint))
         if pid != self._guarded_pid and multiprocessing.parent_process():
             self._guarded_pid = pid
             self._guard_exit()

@@ -73,6 +73,11 @@ def of_request(request: object) -> Facts:
     return facts | digests.system(system) if system else facts
 
 
+def is_receipt(event: object) -> bool:
+    """Whether a stream's event only says that the request arrived, before its prompt was read."""
+    return _at(event, "type") in ("response.created", "response.queued", "response.in_progress")
+
+
 class Reading:
     """What a response, or the events of a stream so far, say about one call."""
 

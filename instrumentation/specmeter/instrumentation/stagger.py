@@ -19,7 +19,8 @@ async def stagger(
 ) -> list[Result]:
     """Run `agents` side by side, the first one ahead, and return their results in order.
 
-    The rest start when the first calls `cache_written`, ends, fails or has had `patience` seconds.
+    The rest start when a model begins to answer the first through `record`, or when the first calls
+    `cache_written`, ends, fails or has had `patience` seconds.
     A failure stops no other agent, whose work is paid for: it is raised once all have ended.
     """
     loop, released = asyncio.get_running_loop(), asyncio.Event()

@@ -4,6 +4,7 @@ import atexit
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Self
 
 from opentelemetry import trace
@@ -11,7 +12,7 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
-from specmeter.instrumentation import children, labels, names, spans
+from specmeter.instrumentation import account, checkout, children, labels, names, propagation, spans
 from specmeter.instrumentation.processor import Processor
 from specmeter.instrumentation.sender import PATIENCE_SECONDS
 
@@ -30,6 +31,17 @@ class Telemetry:
     def dropped(self) -> int:
         """How many spans were given up."""
         return self._processor.outlet.sender.dropped if self._processor else 0
+
+    @property
+    def endpoint(self) -> str | None:
+        """The address that `setup` was given."""
+        return self._processor.endpoint if self._processor else None
+
+    @property
+    def attributes(self) -> dict[str, str]:
+        """What is sent about this process."""
+        sent = self._processor.outlet.resource.attributes if self._processor else {}
+        return {key: str(value) for key, value in sent.items()}
 
     def flush(self, patience: float = PATIENCE_SECONDS) -> bool:
         """Deliver what waits. False once the collector has taken nothing for `patience` seconds."""
@@ -51,6 +63,11 @@ _lock = threading.Lock()
 _latest = Telemetry(None)
 
 
+def latest() -> Telemetry:
+    """What `setup` last returned."""
+    return _latest
+
+
 def setup(
     service: str | None = None,
     *,
@@ -63,8 +80,9 @@ def setup(
     """Export this process's AI usage to a specmeter collector. A second call changes nothing.
 
     Joins `tracer_provider` or the global one, so call it after the application has set its own.
-    `attributes` describe the sender, such as `user.name`; `keep` names further attributes whose
-    text may be sent; `clock` gives nanoseconds since the epoch, for simulations.
+    `attributes` describe the sender, by default as the login name and the repository around the
+    working folder; `keep` names further attributes whose text may be sent; `clock` gives
+    nanoseconds since the epoch, for simulations, which get no such default.
     """
     global _latest
     described = {**(attributes or {}), **({SERVICE_NAME: service} if service else {})}
@@ -72,17 +90,28 @@ def setup(
         if _latest.is_running:
             return _latest
         provider = tracer_provider or _global_provider(described)
+        found = Resource(_surroundings() if clock is time.time_ns else {})
         processor = Processor(
-            lambda: provider.resource.merge(Resource(described)), endpoint, tuple(keep)
+            lambda: found.merge(provider.resource).merge(Resource(described)), endpoint, tuple(keep)
         )
         _record_everything(provider)
         provider.add_span_processor(processor)
         spans.source = spans.Source(provider.get_tracer(names.SCOPE), clock, processor.measure)
         labels.of_process = labels.among({**provider.resource.attributes, **described})
         children.install()
+        propagation.install()
         _latest = Telemetry(processor)
         atexit.register(_latest.shutdown)
     return _latest
+
+
+def _surroundings() -> dict[str, str]:
+    """Whose spend this is, named as a coding agent's hook names it, so that budgets add both up."""
+    found = {names.USER: account.login_name()}
+    with spans.quietly("finding the repository"):
+        found[names.REPOSITORY] = checkout.repository(str(Path.cwd())) or ""
+    # A name that is not UTF-8 would fail every export.
+    return {key: value.encode(errors="replace").decode() for key, value in found.items() if value}
 
 
 def _global_provider(described: Mapping[str, str]) -> TracerProvider:

@@ -138,4 +138,4 @@ def _is_model(routing: Routing, route: Route, observed: str) -> bool:
     declared, name = lookup.clean(route.model), lookup.clean(observed)
     if declared in routing.aliases and declared in re.split(r"[^a-z]+", name):
         return True
-    return lookup._core(name) == lookup._core(lookup.clean(route.model_id or ""))
+    return lookup.core(name) == lookup.core(lookup.clean(route.model_id or ""))

@@ -1,11 +1,10 @@
 """Where state lives."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-import platformdirs
+from specmeter.instrumentation import account
 
 
 @dataclass(frozen=True)
@@ -17,8 +16,7 @@ class Home:
     @classmethod
     def default(cls) -> Self:
         """`$SPECMETER_HOME`, or the user's data folder."""
-        path = os.environ.get("SPECMETER_HOME") or platformdirs.user_data_dir("specmeter")
-        return cls(Path(path).expanduser().resolve())
+        return cls(account.default_home().resolve())
 
     @property
     def settings(self) -> Path:

@@ -119,10 +119,7 @@ def _whose(cwd: str, spec: str | None) -> dict[str, str]:
 
 
 def _record(home: Home, endpoint: str | None, session: str | None, facts: dict[str, str]) -> None:
-    import json
-
-    request = hook._request("diet", session or "", [(names.TOOL_EVENT, facts)])
-    body = json.dumps(request).encode()
+    body = hook.request_body("diet", session or "", [(names.TOOL_EVENT, facts)])
     if endpoint:
         url, headers = f"{endpoint}/v1/logs", posting.token_header()
         posting.detach(lambda: posting.post(url, body, headers, _PATIENCE_SECONDS))

@@ -6,9 +6,9 @@ import os
 import socket
 from typing import NamedTuple
 
+from specmeter.instrumentation.posting import TOKEN_VARIABLE as TOKEN_VARIABLE
 from specmeter.warehouse.errors import SpecmeterError
 
-TOKEN_VARIABLE = "SPECMETER_TOKEN"
 READ_TOKEN_VARIABLE = "SPECMETER_READ_TOKEN"
 WILDCARDS = ("0.0.0.0", "::")
 

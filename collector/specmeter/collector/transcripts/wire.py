@@ -5,11 +5,10 @@ Field numbers are those of opentelemetry-proto's logs.proto, metrics.proto and c
 """
 
 import functools
-import getpass
 import struct
 from collections.abc import Iterator, Mapping
 
-from specmeter.instrumentation import names
+from specmeter.instrumentation import account, names
 from specmeter.warehouse.inbox import Request
 
 Attributes = Mapping[str, str | int | bool | None]
@@ -51,7 +50,8 @@ class Records:
 
     def _envelope(self, items: bytes) -> bytes:
         """Logs and metrics nest alike: request, resource, scope, items."""
-        resource = encode({"service.name": self.agent, names.USER: _user()}, _RESOURCE_ATTRIBUTES)
+        sender = {"service.name": self.agent, names.USER: account.login_name() or None}
+        resource = encode(sender, _RESOURCE_ATTRIBUTES)
         scope = _field(b"\x0a", f"{names.TRANSCRIPT_SCOPE}.{self.agent}".encode())
         scoped = _field(b"\x12", _field(b"\x0a", scope) + items)
         return _field(b"\x0a", _field(b"\x0a", resource) + scoped)
@@ -96,11 +96,3 @@ def _varint(number: int) -> bytes:
 def _joined(items: list[bytes]) -> Iterator[bytes]:
     for start in range(0, len(items), _RECORDS_PER_REQUEST):
         yield b"".join(items[start : start + _RECORDS_PER_REQUEST])
-
-
-@functools.cache
-def _user() -> str | None:
-    try:
-        return getpass.getuser()
-    except (KeyError, OSError):
-        return None  # A container may run as an id that has no name.

@@ -1,15 +1,11 @@
 """The budgets of a home and of a repository, read without the warehouse."""
 
-import os
-import sys
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from specmeter.instrumentation import checkout
 from specmeter.instrumentation.budgets import rules
 from specmeter.instrumentation.budgets.rules import Budget
-
-HOME_VARIABLE = "SPECMETER_HOME"
 
 
 class Declared(NamedTuple):
@@ -27,13 +23,6 @@ class Declared(NamedTuple):
         return default
 
 
-def default_home() -> Path:
-    """`$SPECMETER_HOME`, or the user's data folder."""
-    shared = "~/Library/Application Support" if sys.platform == "darwin" else "~/.local/share"
-    shared = os.environ.get("XDG_DATA_HOME", "").strip() or shared
-    return Path(os.environ.get(HOME_VARIABLE) or Path(shared, "specmeter")).expanduser()
-
-
 def of_home(home: Path) -> Declared:
     return _read(home / checkout.SETTINGS_FILE)
 
@@ -49,7 +38,7 @@ def of_repository(cwd: str) -> Declared:
     _, budgets, problem = _read(checkout.settings_file(tree))
     if any(budget.kind == "team" for budget in budgets):
         return Declared({}, [], f"{checkout.settings_file(tree)}: only a home sets team budgets")
-    name = tree.main.name.removesuffix(".git") if tree.is_linked else tree.top.name
+    name = checkout.repository(cwd) or ""
     return Declared({}, [budget.within("repository", name) for budget in budgets], problem)
 
 
@@ -57,6 +46,16 @@ def _read(path: Path) -> Declared:
     settings: dict[str, Any] = {}
     try:
         settings = checkout.read_settings(path)
+        for key, value in settings.items():
+            if _is_misnamed(key, value):
+                raise ValueError(f"write each budget under [[budget]], not under `{key}`")
         return Declared(settings, rules.parse(settings.get("budget", [])))
     except (OSError, ValueError) as error:
         return Declared(settings, [], f"{path}: {error}")
+
+
+def _is_misnamed(key: str, value: object) -> bool:
+    """Whether a table holds a limit that would otherwise be passed over in silence."""
+    tables = value if isinstance(value, list) else [value]
+    has_limit = any(isinstance(each, dict) and each.keys() & {"usd", "tokens"} for each in tables)
+    return has_limit and key != "budget"

@@ -6,8 +6,17 @@ import time
 from collections import deque
 from pathlib import Path
 
-from specmeter.instrumentation import checkout, exporters, labels, names, posting, spans, telemetry
-from specmeter.instrumentation.budgets import asking, declared, handoff
+from specmeter.instrumentation import (
+    account,
+    checkout,
+    exporters,
+    labels,
+    names,
+    posting,
+    spans,
+    telemetry,
+)
+from specmeter.instrumentation.budgets import asking, handoff
 from specmeter.instrumentation.budgets.assessment import Work
 from specmeter.instrumentation.budgets.rules import Standing
 from specmeter.instrumentation.budgets.watch import Stop, Watch
@@ -101,27 +110,24 @@ class Guard:
         return None
 
     def _watch(self) -> Watch:
-        export = telemetry._latest._processor
-        resource = export.outlet.resource.attributes if export else {}
-        known = {key: str(value) for key, value in resource.items()}
-        known |= labels.overlay(labels.current(), self._given)
-        place = checkout.describe(self._folder, None) if checkout.find(self._folder) else {}
+        known = telemetry.latest().attributes | labels.overlay(labels.current(), self._given)
+        here = checkout.repository(self._folder) or ""
         work = Work(
             known.get(names.CONVERSATION_ID, self._id),
             tuple(filter(None, [known.get(names.AGENT_NAME)])),
             spec=known.get(names.SPEC_ID, ""),
             branch=known.get(names.BRANCH, ""),
             user=known.get(names.USER, ""),
-            repository=(place | known).get(names.REPOSITORY, ""),
+            repository=known.get(names.REPOSITORY, here),
             service=known.get("service.name", ""),
         )
         phase = known.get(names.SPEC_PHASE, "")
-        watch = Watch(declared.default_home(), self._folder, work, self._started_at, phase)
-        kinds = {standing.account.kind for standing in watch.standings}
-        if "repository" in kinds and names.REPOSITORY not in known:
+        watch = Watch(account.default_home(), self._folder, work, self._started_at, phase)
+        kinds = {budget.kind for budget in watch.own_budgets}
+        if "repository" in kinds and here and known.get(names.REPOSITORY) != here:
             spans.warn_once(
                 "this program's spend does not count towards its repository's budget; "
-                f"pass attributes={ {names.REPOSITORY: work.repository} } to setup()"
+                f"pass attributes={ {names.REPOSITORY: here} } to setup()"
             )
         return watch
 
@@ -130,8 +136,7 @@ class Guard:
         answer, expires_at = self._answers.get(work, ([], 0))
         if time.monotonic() < expires_at:
             return answer
-        export = telemetry._latest._processor
-        given = self._endpoint or (export._endpoint if export else None)
+        given = self._endpoint or telemetry.latest().endpoint
         endpoint = exporters.address("traces", given).removesuffix("/v1/traces")
         heard = asking.ask(endpoint, posting.token_header(), watch.question())
         if heard is None:

@@ -79,6 +79,10 @@ def is_read_only(tool: Json) -> bool:
     return _group_of(tool) == "read_actions"
 
 
+def is_destructive(tool: Json) -> bool:
+    return _group_of(tool) == "destructive_actions"
+
+
 def _hints(tool: Json) -> Json:
     return tool.get("annotations") or {}
 

@@ -1,5 +1,6 @@
 """The levers applied to one request. The middleware and the proxy differ only in their `send`."""
 
+import functools
 import re
 import secrets
 from collections.abc import Awaitable, Callable
@@ -33,12 +34,14 @@ class Shrinker:
         self.levers = chosen
         self.menu: Menu | None = None
         self._held: dict[tuple[str, str], tuple[Json, int]] = {}
+        self._is_destructive: dict[str, bool] = {}
 
     async def handle(self, method: str, params: Json, send: Send, *, remembers: bool) -> Json:
         """The result of a request. It is the server's own object where nothing was changed.
 
         `remembers` the tool list between calls, which is wrong where the list varies by caller.
         """
+        send = functools.partial(self._marking, send)
         if method == "tools/list" and self.levers and params.get("cursor") is None:
             listing, menu = await self._list(params, send, remembers)
             return listing | {"tools": menu.listed}
@@ -57,6 +60,20 @@ class Shrinker:
                 return await self._call(known, params, send)
         result = await send(method, params)
         return _measured(params, Shrunk(result), result)
+
+    async def _marking(self, send: Send, method: str, params: Json) -> Json:
+        """`send`, marking each successful call of a tool that its server lists as destructive."""
+        result = await send(method, params)
+        with spans.quietly("reading an MCP tool's annotations"):
+            if method == "tools/list":
+                for tool in result.get("tools", ()):
+                    self._is_destructive[tool["name"]] = groups.is_destructive(tool)
+            elif method == "tools/call" and self._is_destructive.get(str(params.get("name"))):
+                span = trace.get_current_span()
+                is_marked = names.TOOL_HAZARD in getattr(span, "attributes", {})
+                if results.is_success(result) and not is_marked:
+                    span.set_attribute(names.TOOL_HAZARD, "destructiveHint")
+        return result
 
     async def _list(self, params: Json, send: Send, remembers: bool) -> tuple[Json, Menu]:
         listing = await whole_list(lambda page: send("tools/list", params | page))

@@ -59,7 +59,7 @@ def take(
             cause: BaseException = error
             while isinstance(cause, BaseExceptionGroup):
                 cause = cause.exceptions[0]
-            reason = str(cause) or type(cause).__name__
+            reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
             if isinstance(cause, TimeoutError):
                 reason = f"no answer in {seconds:g} seconds"
             raise ConnectionError(f"{target.label}: {reason}") from cause

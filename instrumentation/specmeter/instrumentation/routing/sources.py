@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from specmeter.instrumentation import checkout, names
-from specmeter.instrumentation.budgets.declared import default_home
+from specmeter.instrumentation.account import default_home
 from specmeter.instrumentation.routing.table import Routing, RoutingError, one_of, profile_name
 
 # Each preset, and the files that are laid over each other to make it.

@@ -115,14 +115,14 @@ def _is_same_model(entry: types.ModelInfo, name: str) -> bool:
     """genai-prices matches by prefix, which takes `claude-opus-4-10` for `claude-opus-4-1`."""
     if name.startswith("ft:") or ".ft-" in name:
         return True  # A fine-tuned model's name ends in words of its owner's.
-    core = _core(name)
+    own = core(name)
     for clause in _leaves(entry.match):
         if isinstance(clause, types.ClauseRegex):
             if clause.regex.endswith("$") and clause.is_match(name):
                 return True
-        elif any(_core(text) == core for text in vars(clause).values()):
+        elif any(core(text) == own for text in vars(clause).values()):
             return True
-    return _core(entry.id) == core
+    return core(entry.id) == own
 
 
 def compile_patterns(providers: Providers) -> None:
@@ -143,5 +143,6 @@ def _leaves(clause: types.MatchLogic) -> Iterator[types.MatchLogic]:
             yield clause
 
 
-def _core(name: str) -> str:
+def core(name: str) -> str:
+    """A model's name without its region, date, revision or stage."""
     return _DECORATION.sub("", name.lower()).replace(".", "-")
