@@ -85,7 +85,7 @@ def test_other_libraries_text_stays_but_the_facts_in_it_are_sent():
         assert b"PRIVATE" not in wire.bytes()
     assert sent.facts.items() >= {
         ("gen_ai.response.id", "msg_9"),
-        ("specmeter.usage.cache_write_long.input_tokens", 7),
+        ("gen_ai.usage.cache_creation.ephemeral_1h_input_tokens", 7),
         ("llm.token_count.prompt", 10),
         ("error.type", "ValueError"),
         ("tenant", "mine"),
