@@ -9,6 +9,7 @@ import statistics
 import tempfile
 import time
 from pathlib import Path
+from urllib.parse import urlencode, urlsplit
 
 import click
 from tabulate import tabulate
@@ -34,23 +35,27 @@ def main(folder: Path, rounds: int) -> None:
         agents = [name for (name,) in reader.query(home, spend.names("agent")).rows[:rounds]]
         tab = browser.Tab(chromium, running.dashboard_url)
         tab.open("budgets")
-        for number, where in enumerate(tab.everywhere(browser.FILTERED)):
-            seconds, start = [], tab.page.url
+        urls = {where: tab.page.url for where in tab.everywhere(browser.FILTERED)}  # noqa: C420
+        spec = reader.query(home, spend.names("spec")).rows[0][0]
+        urls["One SPEC"] = f"{tab.url}/specs?{urlencode({'open': spec})}"
+        for number, (where, url) in enumerate(urls.items()):
             # A name that matches nothing makes this page's queries differ from every other's.
-            tab.open(
-                f"{start.removeprefix(f'{tab.url}/')}{'&' if '?' in start else '?'}agent=-{number}"
-            )
-            for agent in agents:
-                option = tab.offer("Agent", agent)
-                option.hover()
-                began = time.perf_counter()
-                with tab.redrawing():
-                    option.click(force=True)
-                seconds.append(time.perf_counter() - began)
-                tab.page.keyboard.press("Escape")
+            parts = urlsplit(url)
+            tab.open(f"{parts.path[1:]}?{parts.query}&agent=none-{number}")
+            seconds = [_seconds_to_add(tab, agent) for agent in agents]
             rows.append([where, statistics.median(seconds), max(seconds)])
-            tab.open(start.removeprefix(f"{tab.url}/"))
     click.echo(tabulate(rows, ["page", "median seconds", "worst"], floatfmt=".2f"))
+
+
+def _seconds_to_add(tab: browser.Tab, agent: str) -> float:
+    option = tab.offer("Agent", agent)
+    option.hover()
+    began = time.perf_counter()
+    with tab.redrawing():
+        option.click(force=True)
+    seconds = time.perf_counter() - began
+    tab.page.keyboard.press("Escape")
+    return seconds
 
 
 if __name__ == "__main__":

@@ -108,12 +108,15 @@ class Tab:
         expect(self.card(title).locator("td").first).to_be_attached()
         with self.redrawing():
             # The grid learns which cell is meant from the pointer's moves.
-            place = {"x": 40, "y": _ROW_PIXELS * (row + 1.5)}
+            place = {"x": 100, "y": _ROW_PIXELS * (row + 1.5)}
             grid.hover(position=place)
             grid.click(position=place, delay=50)
 
+    def bars(self, title):
+        return self.card(title).locator(".mark-rect.role-mark path")
+
     def click_bar(self, title, bar=0):
-        self.click(self.card(title).locator(".mark-rect.role-mark path").nth(bar))
+        self.click(self.bars(title).nth(bar))
 
     def figure(self, label):
         named = self.page.get_by_text(label, exact=True)

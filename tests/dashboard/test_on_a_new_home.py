@@ -57,9 +57,8 @@ def test_an_empty_home_says_what_to_do_and_fills_in_by_itself(server, tab):
         assert tab.faults() == [], where
         if where == "Budgets":
             # 100,000 tokens at $2 and 60,000 at $10 a million.
-            assert [(row["used"], row["state"]) for row in tab.rows("Budgets")] == [
-                ("$0.8000", "warning")
-            ]
+            (budget,) = tab.rows("Budgets in dollars")
+            assert (budget["used"], budget["state"]) == ("0.8", "warning")
         if where.endswith("Routing"):
             drift = tab.rows("Declared against observed routing")
             assert ("main", "model") in {(row["agent"], row["drift"]) for row in drift}

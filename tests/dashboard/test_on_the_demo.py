@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 from specmeter.warehouse import reader
+from tests.dashboard.browser import Tab
 from tests.support.server import environment, serve
 
 
@@ -62,6 +63,10 @@ def test_three_clicks_lead_from_the_overview_to_one_call(server, tab):
     assert tab.faults() + tab.cut_off() == []
 
     tab.click_row("Conversations")
+    with tab.redrawing():
+        tab.page.go_back()
+    expect(tab.figure("Cost")).to_have_text(f"${spec_usd:,.2f}")
+    tab.click_row("Conversations")
     expect(tab.page).to_have_url(re.compile(f"id={conversation}"))
     assert tab.faults() + tab.cut_off() == []
 
@@ -97,3 +102,40 @@ def test_filters_carry_across_pages_and_a_link_shares_them(server, tab):
     assert "No usage matches these filters" in tab.text()
     tab.press("Clear the filters")
     expect(tab.figure("Hit ratio")).to_be_visible()
+
+
+def test_a_bar_narrows_to_its_day_in_any_browsers_time_zone(server, chromium):
+    day, cost = one(
+        server, "select cast(hour as date), sum(cost_usd) from usage group by 1 order by 1"
+    )
+    tab = Tab(chromium, server.dashboard_url, timezone_id="America/Los_Angeles")
+    tab.open()
+    expect(tab.card("Spend by day").locator(".role-axis-label text").first).to_have_text(
+        f"{day:%b} {day.day}"
+    )
+    with tab.redrawing():
+        # The first day's bar may be too low for a pointer.
+        tab.bars("Spend by day").first.dispatch_event("click")
+    expect(tab.page).to_have_url(re.compile(f"specs.*days={day}"))
+    expect(tab.figure("Cost")).to_have_text(f"${cost:,.2f}")
+
+
+def test_the_bridge_adds_up_and_a_bar_leads_to_the_bills_lines(server, tab):
+    billed, unmetered = one(
+        server,
+        "select sum(usd) filter (line = 'billed'), sum(usd) filter (line = 'unmetered_usage') "
+        "from bridge where provider = 'anthropic' and month in (select month from bill_days)",
+    )
+    tab.open("reconciliation")
+    *steps, last = (Decimal(row["usd"]) for row in tab.rows("From metered to billed"))
+    assert sum(steps) == last == round(billed, 2)
+
+    tab.click_bar("From metered to billed", 1)
+    cells = tab.rows("Unmetered usage, by day and model")
+    assert sum(Decimal(cell["unmetered_usage_usd"]) for cell in cells) == unmetered
+    tab.click_row("Unmetered usage, by day and model")
+    assert {line["day"] for line in tab.rows("Lines")} == {cells[0]["day"]}
+    tab.press("See what was metered that day")
+    expect(tab.page).to_have_url(re.compile(f"specs.*days={cells[0]['day']}"))
+    tab.visit("Reconciliation")
+    expect(tab.page.get_by_role("dialog")).to_have_count(0)

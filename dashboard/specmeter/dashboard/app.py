@@ -38,7 +38,7 @@ page = st.navigation(
 data.take_latest()
 with st.container(key="filters_unused" if page.url_path in UNFILTERED else "filters"):
     place.filter_bar()
-place.follow_click()
+place.follow_click(page.url_path)
 data.rerun_on_new_data()
 try:
     page.run()

@@ -35,7 +35,7 @@ def bars(
     if not (card := show.panel(title, result, caption, empty)):
         return
     rows = result.rows.records()
-    marks = [
+    marks: list[Spec] = [
         mark(row, index, [name, value], name=words.spell(name, row[name]))
         | {"value": float(row[value] or 0), "colour": _colour(row, name, value, limit)}
         for index, row in enumerate(rows)
@@ -70,10 +70,10 @@ def over_time(title: str, result: Result, *, opens: Opener, height: int = 275) -
     caption = f"Click a bar to see that {'week' if 'week' in result.rows.columns else 'day'}."
     if not (card := show.panel(title, result, caption, "None of this usage has a cost.")):
         return
-    rows, (period, series, *_) = result.rows.records(), result.rows.columns
-    fields = [period, series, "cost_usd"]
+    rows, (period, series, _, measure) = result.rows.records(), result.rows.columns
+    fields = [period, series, measure]
     marks = [
-        mark(row, index, fields, at=pd.Timestamp(row[period]), value=float(row["cost_usd"]))
+        mark(row, index, fields, at=pd.Timestamp(row[period]), value=float(row[measure]))
         | {"place": row["place"]}
         for index, row in enumerate(rows)
     ]
@@ -110,7 +110,7 @@ def waterfall(title: str, result: Result, *, caption: str, opens: Opener) -> Non
     marks = [
         mark(row, index, ["line", "usd"], start=float(row["from_usd"]), end=float(row["to_usd"]))
         | {"top": float(max(row["from_usd"], row["to_usd"]))}
-        | {"kind": "Total" if row["is_total"] else "Adds" if row["usd"] > 0 else "Takes off"}
+        | {"kind": "Total" if row["is_total"] else "Adds" if row["usd"] >= 0 else "Takes off"}
         for index, row in enumerate(rows)
     ]
     wrapped = {"title": None, "labelAngle": 0, "labelExpr": "split(datum.label, ' ')"}
@@ -118,14 +118,16 @@ def waterfall(title: str, result: Result, *, caption: str, opens: Opener) -> Non
     kinds = {"Total": theme.ACCENT, "Adds": theme.ALERT, "Takes off": theme.SERIES[2]}
     encoding = {
         "x": x,
-        "y": {"field": "start", "type": "quantitative", "axis": DOLLARS},
+        "y": {"field": "start", "type": "quantitative", "axis": DOLLARS | {"grid": False}},
         "y2": {"field": "end"},
         "color": colours("kind", kinds),
+        # An outline keeps the smallest step visible.
+        "stroke": colours("kind", kinds),
         "tooltip": tooltip(["line", "usd"]),
     }
     top = {"field": "top", "type": "quantitative"}
     layers = [
-        clickable("bar", opens, encoding, width={"band": 0.7}, minBandSize=2),
+        clickable("bar", opens, encoding, width={"band": 0.7}),
         {"mark": _LABEL | {"dy": -9}, "encoding": {"x": x, "y": top, "text": {"field": "usd"}}},
     ]
     draw(card, title, marks, {"layer": layers, "height": 340}, rows, opens)

@@ -1,7 +1,6 @@
 """Query results, kept until the loader publishes again."""
 
 import datetime as dt
-import time
 from collections.abc import Callable
 from typing import Any, NamedTuple, TypeVar, cast
 
@@ -55,20 +54,15 @@ def now() -> dt.datetime:
 
 def take_latest() -> None:
     """Fix the snapshot for this drawing of the page, so that its figures agree."""
-    st.session_state["edition"] = _edition()
+    st.session_state.update(edition=_edition(), is_drawing=True)
 
 
 @st.fragment(run_every=_POLL_SECONDS)
 def rerun_on_new_data() -> None:
     """Draw the page again when there is something new. The user's choices stay."""
-    if _edition() != st.session_state["edition"] and _has_been_drawn():
+    # A busy loader publishes all the time, and must not keep a page from being finished.
+    if not st.session_state.pop("is_drawing", False) and _edition() != st.session_state["edition"]:
         st.rerun()
-    st.session_state["polled"] = time.monotonic()
-
-
-def _has_been_drawn() -> bool:
-    """A busy loader publishes all the time, and must not keep a page from being finished."""
-    return bool(time.monotonic() - st.session_state.get("polled", time.monotonic()) > 1)
 
 
 def _edition() -> int:

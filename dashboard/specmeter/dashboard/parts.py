@@ -10,7 +10,7 @@ from specmeter.warehouse.reports import Filters
 from specmeter.warehouse.views import conversations
 
 _CONVERSATIONS = 500
-_SEARCHED_CALLS = 200_000
+_SEARCHED_CALLS = 100_000
 
 
 def findings(title: str, ranked: Result, most: int) -> None:
@@ -57,6 +57,7 @@ def dearest_conversations(filters: Filters, columns: list[str], condition: str =
         ["conversation_id", "started_at", *columns, "calls", "cache_hit_ratio", "cost_usd"],
         opens=place.open_conversation,
         caption=caption,
+        most=14,
         empty="This usage is known only from totals, not call by call.",
     )
 

@@ -16,6 +16,7 @@ from specmeter.warehouse.views import spend
 Row = Mapping[str, Any]
 
 _DIMENSIONS = ("spec", "agent", "model", "team")
+_OPENED = ("open", "cause", "server", "tool")
 _EARLIEST, _LATEST = dt.date(1970, 1, 1), dt.date(2200, 1, 1)
 
 
@@ -64,9 +65,15 @@ def go(page: str, **parameters: str) -> None:
     st.session_state["going"] = page, parameters
 
 
-def follow_click() -> None:
+def follow_click(current: str) -> None:
     if going := st.session_state.pop("going", None):
-        st.switch_page(f"views/{going[0]}.py", query_params=going[1])
+        page, parameters = going
+        # The parameters enter the browser's history while the old page's address still stands.
+        # With that page's own among them, Back returns to what was open there.
+        kept = {key: st.query_params[key] for key in _OPENED if key in st.query_params}
+        st.switch_page(
+            f"views/{page}.py", query_params=(kept if page != current else {}) | parameters
+        )
 
 
 def open_spec(row: Row) -> None:
@@ -87,8 +94,13 @@ def open_call(row: Row) -> None:
         go("conversation", call=call_id)
 
 
+def open_tool(row: Row) -> None:
+    if not row.get("is_folded"):
+        go("tools", server=row["mcp_server"] or "", tool=row["tool"] or "")
+
+
 def narrow(row: Row) -> None:
-    """Keep only the days, agent and model of a row or bar."""
+    """Keep only the days, or the agent, model and team, of a row or bar."""
     if row.get("is_folded"):
         return
     if start := row.get("week"):
@@ -96,7 +108,9 @@ def narrow(row: Row) -> None:
     elif start := row.get("day") or row.get("hour"):
         st.session_state["days"] = (dt.date(start.year, start.month, start.day),) * 2
     else:
-        st.session_state.update({key: [row[key]] for key in ("agent", "model") if row.get(key)})
+        st.session_state.update(
+            {key: [row[key]] for key in ("agent", "model", "team") if row.get(key)}
+        )
 
 
 def narrow_to_specs(row: Row) -> None:

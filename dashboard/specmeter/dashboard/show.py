@@ -60,6 +60,13 @@ def text(style: str, key: str, lines: Iterable[str]) -> None:
         st.container(key=f"{style}_{_slug(key)}").text(joined)
 
 
+def heading(name: str, back: str, page: str) -> None:
+    """The name of what is open, and the way back to the list on `page`."""
+    with st.container(horizontal=True, vertical_alignment="center"):
+        text("heading", page, [name])
+        st.button(back, icon=":material/arrow_back:", on_click=place.go, args=[page])
+
+
 def caveats(total: dict[str, Any]) -> None:
     """What a row of `reports.gaps` leaves out or assumes."""
     text("quiet", "caveats", [" ".join(reports.caveats(total))])
@@ -74,7 +81,10 @@ def metric(
     where: DeltaGenerator, row: Row, column: str, *, relation: str = "usage", **options: Any
 ) -> None:
     """One figure of `row`, which explains itself on hover."""
-    defaults = {"label": words.label(column), "help": words.explanation(column, relation)}
+    defaults: dict[str, Any] = {
+        "label": words.label(column),
+        "help": words.explanation(column, relation),
+    }
     value = words.markdown(words.spell(column, row.get(column), place.zone()))
     where.metric(value=value, border=True, height="stretch", **(defaults | options))
 
@@ -131,14 +141,22 @@ def table(
     key = click_key(title)
 
     def clicked() -> None:
-        for index, _ in st.session_state[key].selection.cells:
-            follow(opens, dict(zip(result.rows.columns, result.rows.rows[index], strict=True)))
+        for index, column in st.session_state[key].selection.cells:
+            if column in shown:
+                follow(opens, result.rows.records()[index])
+
+    # A grid that gains the focus selects its first cell, so that one is a number and opens nothing.
+    number = shown.pop(0) if shown[0] in ("turn", "rank") else None
+    numbers = values[number] if number else range(1, len(result.rows.rows) + 1)
+    config = {column: _config(column, values[column], relation) for column in shown}
+    config["_index"] = st.column_config.NumberColumn(words.label(number or ""), width=48)
 
     card.dataframe(
-        pd.DataFrame({column: _cells(column, values[column]) for column in shown}),
-        column_config={column: _config(column, values[column], relation) for column in shown},
-        hide_index=True,
-        height=(min(len(result.rows.rows), most) + 1) * _ROW_PIXELS,
+        pd.DataFrame({column: _cells(column, values[column]) for column in shown}, list(numbers)),
+        column_config=config,
+        hide_index=not opens,
+        # Half a row shows that there are more.
+        height=int((min(len(result.rows.rows), most + 0.6) + 1) * _ROW_PIXELS),
         row_height=_ROW_PIXELS,
         placeholder="\N{EN DASH}",
         key=key,
@@ -166,10 +184,17 @@ def _is_worth_showing(column: str, values: Sequence[Any]) -> bool:
     return any(values) or not column.startswith(("unpriced_", "plan_"))
 
 
+def _time_unit(milliseconds: Sequence[float | None]) -> tuple[str, int]:
+    """The format for a column of durations, and the milliseconds in its unit."""
+    longest = max(filter(None, milliseconds), default=0)
+    return ("%,.1f min", 60_000) if longest > 600_000 else ("%,.2f s", 1000)
+
+
 def _cells(column: str, values: Sequence[Any]) -> list[Any]:
     match next((value for value in values if value is not None), None):
         case int() | float() if column.endswith("_ms"):
-            return [None if value is None else value / 1000 for value in values]
+            size = _time_unit(values)[1]
+            return [None if value is None else value / size for value in values]
         case float() if words.is_share(column):
             return [None if value is None else value * 100 for value in values]
         case Decimal():
@@ -195,10 +220,10 @@ def _config(column: str, values: Sequence[Any], relation: str) -> Any:
             spelling = "%,.2f"  # Their currency is in another column.
         case Decimal():
             # One tiny amount should not read as nothing, nor give a long ledger four places.
-            is_small = any(0 < abs(value) < 0.005 for value in known) and max(known) < 10
-            spelling = "$%,.4f" if is_small or 0 < max(map(abs, known)) < 0.1 else "dollar"
-        case int() | float() if column.endswith(("_ms", "_seconds")):
-            spelling = "%,.1f s" if max(known) > 10_000 else "%,.2f s"
+            is_small = any(0 < abs(value) < 0.01 for value in known) and max(known) < 10
+            spelling = "$%,.4f" if is_small or "_per_call" in column else "dollar"
+        case int() | float() if column.endswith("_ms"):
+            spelling = _time_unit(values)[0]
         case float():
             spelling = "%.1f%%" if words.is_share(column) else "%,.2f"
         case int():

@@ -24,10 +24,12 @@ OPTIONS = {
     "light.backgroundColor": "#ffffff",
     "light.secondaryBackgroundColor": "#f3f4f8",
     "light.textColor": "#1c2030",
+    "light.grayTextColor": "#565c6e",
     "light.borderColor": "#e0e2ea",
     "dark.primaryColor": "#7c84ec",
     "dark.backgroundColor": "#12141c",
     "dark.secondaryBackgroundColor": "#1e212d",
     "dark.textColor": "#e8eaf2",
+    "dark.grayTextColor": "#b4b9c8",
     "dark.borderColor": "#2e3242",
 }

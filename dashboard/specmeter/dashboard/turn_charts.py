@@ -34,7 +34,8 @@ def timeline(title: str, steps: Result, tree: Sequence[tuple[str | None, int]]) 
         | {end: words.local(row[f"{end}_at"], place.zone()) for end in ("started", "ended")}
         for index, row in enumerate(rows)
     ]
-    y = charts.lanes("lane") | {"scale": {"domain": list(lanes.values())}}
+    y = charts.lanes("lane")
+    y["scale"] = {"domain": list(lanes.values())}
     y["axis"] |= {"labelExpr": "slice(datum.label, 5)", "labelAlign": "left", "labelPadding": 190}
     y["axis"] |= {"labelLimit": 180, "minExtent": 190, "grid": True, "gridOpacity": 0.5}
     y["axis"]["labelFontWeight"] = {"expr": "datum.value[4] == 'a' ? 700 : 400"}

@@ -62,6 +62,8 @@ def name(column: str, value: Any) -> Any:
         return _MISSING.get(column)
     if isinstance(value, bool):
         return "Yes" if value else "No"
+    if column == "detail" and value.startswith("also "):
+        return value.replace("_", " ")
     if column in _CODED:
         return _WORDS["codes"].get(value, value.replace("_", " ").capitalize())
     return value
@@ -112,7 +114,7 @@ def duration(seconds: float) -> str:
 def why_missed(turn: Mapping[str, Any]) -> str:
     facts = {column: spell(column, value) for column, value in turn.items()}
     why = _WORDS["misses"].get(turn["cause"], "{cause}").format_map(facts)
-    return f"{why} ({turn['detail']})." if turn["detail"] else f"{why}."
+    return f"{why} ({facts['detail']})." if turn["detail"] else f"{why}."
 
 
 def miss(turn: Mapping[str, Any]) -> str:

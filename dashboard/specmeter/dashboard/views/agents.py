@@ -4,7 +4,7 @@ import streamlit as st
 
 from specmeter.dashboard import charts, data, parts, place, show
 from specmeter.instrumentation import routing
-from specmeter.warehouse import alternatives, drift
+from specmeter.warehouse import alternatives, drift, work
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.views import spend
 
@@ -50,11 +50,29 @@ if delegation.open:
             opens=place.open_call,
             hidden=("call_id",),
         )
-        parts.section("spikes", filters, "No day stood out.", opens=place.narrow_to_specs)
+        # A day stands out for a SPEC or for an agent, and the other is not missing.
+        spikes = f"""
+            select * replace (
+                coalesce(spec_id, '(all)') as spec_id, coalesce(agent, '(all)') as agent
+            )
+            from ({work.query("spikes", filters)})
+        """
+        show.table(
+            "Spikes",
+            data.query(spikes),
+            relation="spikes",
+            opens=place.narrow_to_specs,
+            empty="No day stood out.",
+        )
 
 if quality.open:
     with quality:
-        parts.section("evaluations", filters, "No `gen_ai.evaluation.result` has arrived.")
+        parts.section(
+            "evaluations",
+            filters,
+            "No `gen_ai.evaluation.result` has arrived.",
+            opens=place.narrow_to_specs,
+        )
         parts.section("rollouts", filters, "No agent names a version.", opens=place.narrow_to_specs)
 
 if guardrails.open:

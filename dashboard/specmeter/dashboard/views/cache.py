@@ -19,56 +19,62 @@ show.metrics(
     "cache_economics",
 )
 
-left, right = st.columns(2)
-with left:
-    charts.bars(
-        "Misses by cause",
-        data.query(f"from ({cache.causes(filters)}) where lost_tokens > 0"),
-        "cause",
-        "excess_cost_usd",
-        opens=lambda row: place.go("cache", cause=row["cause"]),
-        caption="Paid beyond the read rate. Click a bar to list its calls.",
-        empty="No call lost what was cached.",
-    )
-with right:
-    show.table(
-        "What if",
-        data.query(cache.what_ifs([], filters)),
-        ["scenario", "occurrences", "saving_usd", "plan_list_usd"],
-        relation="what_ifs",
-        caption="The real calls, replayed with one habit changed. The savings overlap.",
-        empty="No other habit would have changed the cost.",
-    )
+lost, saved = st.tabs(["Misses", "Savings"], key="tab", bind="query-params")
 
-cause, misses = st.query_params.get("cause"), cache.misses(filters, 200)
-show.table(
-    "Dearest misses",
-    data.query(spend.only(misses, "cache_misses", "cause", cause) if cause else misses),
-    [*MISSES, "plan_list_usd"],
-    relation="cache_misses",
-    opens=place.open_call,
-    caption="Click a row to open the call.",
-    empty="No call lost what was cached.",
-    most=6,
-)
-if cause:
-    st.button("Show every cause", on_click=place.go, args=["cache"])
+if lost.open:
+    with lost:
+        left, right = st.columns(2)
+        with left:
+            charts.bars(
+                "Misses by cause",
+                data.query(f"from ({cache.causes(filters)}) where lost_tokens > 0"),
+                "cause",
+                "excess_cost_usd",
+                opens=lambda row: place.go("cache", cause=row["cause"]),
+                caption="Paid beyond the read rate. Click a bar to list its calls.",
+                empty="No call lost what was cached.",
+            )
+        with right:
+            show.table(
+                "What if",
+                data.query(cache.what_ifs([], filters)),
+                ["scenario", "occurrences", "saving_usd", "plan_list_usd"],
+                relation="what_ifs",
+                caption="The real calls, replayed with one habit changed. The savings overlap.",
+                empty="No other habit would have changed the cost.",
+            )
 
-by = st.segmented_control(
-    "Savings by",
-    cache.DIMENSIONS,
-    default="agent",
-    required=True,
-    format_func=lambda name: words.label(COLUMNS[name]),
-    key="by",
-    bind="query-params",
-)
-show.table(
-    "Reuse against break-even",
-    data.query(cache.economics([by], filters)),
-    [COLUMNS[by], *ECONOMICS, *BESIDE],
-    relation="cache_economics",
-    opens=place.open_spec if by == "spec" else place.narrow,
-    caption="Caching pays where sends per write exceed the break-even.",
-    empty="None of this usage tells cached input apart.",
-)
+        cause, misses = st.query_params.get("cause"), cache.misses(filters, 200)
+        if cause:
+            show.heading(words.spell("cause", cause), "Every cause", "cache")
+        show.table(
+            "Dearest misses",
+            data.query(spend.only(misses, "cache_misses", "cause", cause) if cause else misses),
+            [*MISSES, "plan_list_usd"],
+            relation="cache_misses",
+            opens=place.open_call,
+            caption="Click a row to open the call.",
+            empty="No call lost what was cached.",
+            most=6,
+        )
+
+if saved.open:
+    with saved:
+        by = st.segmented_control(
+            "By",
+            cache.DIMENSIONS,
+            default="agent",
+            required=True,
+            format_func=lambda name: words.label(COLUMNS[name]),
+            key="by",
+            bind="query-params",
+        )
+        show.table(
+            "Reuse against break-even",
+            data.query(cache.economics([by], filters)),
+            [COLUMNS[by], *ECONOMICS, *BESIDE],
+            relation="cache_economics",
+            opens=place.open_spec if by == "spec" else place.narrow,
+            caption="Caching pays where sends per write exceed the break-even.",
+            empty="None of this usage tells cached input apart.",
+        )

@@ -1,5 +1,7 @@
 """One conversation: who did what when, its tokens turn by turn, and the call that is open."""
 
+import functools
+
 import streamlit as st
 
 from specmeter.dashboard import data, parts, place, show, turn_charts, words
@@ -13,10 +15,10 @@ FACTS = [
     *("started_at", "duration_ms", "spec_id", "phase", "agent", "provider", "model"),
     *("effort", "tier", "user_name", "error_type", "cost_basis", "cost_note", "list_usd", "plan"),
 ]
+DRAWN_TURNS = 200
 TURN = ["turn", "started_at", "agent", "model"]
 
 
-@st.dialog("One call", width="large", on_dismiss=lambda: place.go("conversation", id=wanted))
 def show_call(turn: Row, call: Row) -> None:
     show.text("strong", "call", [f"Turn {turn['turn']}: {call['call_id']}"])
     show.metrics(call, ["cost_usd", *TOKENS], "calls")
@@ -36,11 +38,7 @@ if not (call_id or wanted):
     st.stop()
 
 wanted = data.query(conversations.of_call(call_id)).value if call_id else wanted
-with st.container(horizontal=True, vertical_alignment="center"):
-    show.text("heading", "conversation", [f"Conversation {wanted or ''}"])
-    st.button(
-        "All conversations", icon=":material/arrow_back:", on_click=place.go, args=["conversation"]
-    )
+show.heading(f"Conversation {wanted or ''}", "All conversations", "conversation")
 if not (wanted and (found := data.query(conversations.find(wanted)).rows.rows)):
     st.info("No model call with usage is known under this id.")
     st.stop()
@@ -54,7 +52,17 @@ show.metrics(total, figures + ["unpriced_calls"] * bool(total["unpriced_calls"])
 if place.filters().narrows:
     st.caption("A conversation is shown whole, whatever the filters.")
 
-turn_charts.tokens("Tokens turn by turn", turns)
+first, count = 0, len(turns.rows.rows)
+if count > DRAWN_TURNS:
+    first = st.selectbox(
+        "Turns in the charts",
+        range(0, count, DRAWN_TURNS),
+        format_func=lambda start: f"{start + 1:,} to {min(start + DRAWN_TURNS, count):,}",
+        key=f"turns_{conversation.id}",
+        width=220,
+    )
+drawn = data.query(f"{turns.sql} limit {DRAWN_TURNS} offset {first}")
+turn_charts.tokens("Tokens turn by turn", drawn)
 
 misses = [turn | {"why": words.why_missed(turn)} for turn in turns.rows.records() if turn["cause"]]
 columns = ["turn", "agent", "why", "lost_tokens", "excess_cost_usd", "call_id"]
@@ -68,7 +76,9 @@ show.table(
     most=6,
 )
 
-steps = data.query(conversations.steps(conversation))
+times = [turn["started_at"] for turn in turns.rows.records()[first : first + DRAWN_TURNS + 1]]
+since, until = times[0] if first else None, times[-1] if len(times) > DRAWN_TURNS else None
+steps = data.query(conversations.steps(conversation, since, until))
 delegators = data.query(conversations.delegators(conversation)).rows.rows
 agents = [step["agent"] for step in steps.rows.records()]
 turn_charts.timeline(
@@ -86,4 +96,6 @@ show.table(
 
 for turn in turns.rows.records():
     if turn["call_id"] == call_id:
-        show_call(turn, data.query(conversations.call(conversation, turn["call_id"])).row)
+        back = functools.partial(place.go, "conversation", id=conversation.id)
+        call = data.query(conversations.call(conversation, turn["call_id"])).row
+        st.dialog("One call", width="large", on_dismiss=back)(show_call)(turn, call)

@@ -10,7 +10,7 @@ SHOWN = 6
 filters, _ = show.usage_or_stop()
 ranked = data.query(findings.ranked(filters, 1000, totals=True))
 if ranked.row:
-    left, right, *_ = st.columns(4)
+    left, right = st.columns(2)
     show.metric(left, ranked.row, "total_usd", label="Avoidable")
     show.metric(right, ranked.row, "findings")
 parts.findings("Largest findings", ranked, SHOWN)

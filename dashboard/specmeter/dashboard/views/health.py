@@ -33,7 +33,7 @@ if not arrived.get("records"):
 
 show.table("Senders", data.query(health.SENDERS), relation="senders")
 
-found = data.Result(data.computed(problems, data.now()), model("health"))
+found = data.Result(data.computed(problems, data.now()), model("queries/health"))
 if card := show.panel("To mend", found, None, "All usage is priced exactly and has a SPEC."):
     for number, row in enumerate(found.rows.records()[:SHOWN]):
         topic, what, size = card.columns([1, 6, 1.4])
@@ -56,3 +56,8 @@ if figures["set_aside"]:
         relation="set_aside",
         caption="The latest records whose counts cannot be true. They are in no total.",
     )
+
+st.caption(
+    "A request that the server refused is not stored. The server's log gives the reason, and its "
+    "`/metrics` counts them as `specmeter_rejected_requests_total`."
+)

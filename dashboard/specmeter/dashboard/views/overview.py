@@ -34,14 +34,16 @@ show.metric(hits, total, "cache_hit_ratio", **show.aside(f"{reads} from cache"))
 
 show.caveats(total)
 
+measure = spend.measure(total)
+what = "Spend" if measure == "cost_usd" else "Value at list price"
 left, right = st.columns([3, 2])
 with left:
-    costs = data.query(spend.over_time(filters, period, "model"))
-    charts.over_time(f"Spend by {period}", costs, opens=place.narrow_to_specs)
+    costs = data.query(spend.over_time(filters, period, "model", measure=measure))
+    charts.over_time(f"{what} by {period}", costs, opens=place.narrow_to_specs)
 with right:
-    top = data.query(spend.ranking(filters, "spec"))
+    top = data.query(spend.ranking(filters, "spec", measure=measure))
     caption = "Click a bar to open the SPEC."
-    charts.bars("Top SPECs", top, "spec_id", "cost_usd", opens=place.open_spec, caption=caption)
+    charts.bars("Top SPECs", top, "spec_id", measure, opens=place.open_spec, caption=caption)
 
 # The slowest queries come last, so that the rest of the page does not wait for them.
 largest = data.query(findings.ranked(filters, 3, totals=True))

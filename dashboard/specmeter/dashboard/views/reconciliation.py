@@ -39,6 +39,7 @@ def choose(key: str, value: object) -> None:
 
 
 def see_usage(cell: Row) -> None:
+    choose("bridge_cell", None)
     place.clear_filters()
     place.narrow({"day": cell["day"]})
     place.narrow_to_specs({"model": cell["model"] and f"*{cell['model']}*"})
@@ -88,13 +89,14 @@ if bridge.open:
             show.table("Since closing", steps, ["line", "usd", "adjustment_usd"], relation="bridge")
         line = f"{st.session_state.get('bridge_line', 'billed')}_usd"
         cells = bills.of_account(review.detail, whose)
-        if line != "billed_usd":
+        conditions = [f"{line} <> 0"] * (line != "billed_usd")
+        if conditions:
             at = cells.columns.index(line)
             cells = Rows(cells.columns, [row for row in cells.rows if row[at]])
         amounts = dict.fromkeys(["metered_usd", line, "billed_usd"])
         show.table(
             f"{words.label(line)}, by day and model",
-            Result(cells, bills.source("bill_comparison", month, whose)),
+            Result(cells, bills.source("bill_comparison", month, whose, *conditions)),
             [*CELL, "line_type", "metered_tokens", "billed_tokens", *amounts],
             relation="bill_comparison",
             opens=lambda row: choose("bridge_cell", row),
@@ -145,7 +147,7 @@ if chargeback.open:
                 bills.of_account(data.computed(shares, month, by), whose),
                 bills.source("chargeback", month, whose, f"dimension = {literal(by)}"),
             ),
-            [by, "amount", "currency"],
+            [by, "provider", "account", "invoice", "currency", "amount"],
             relation="chargeback",
             caption="The shares add up to the invoice, to the cent.",
             empty="This account has no costs to share.",

@@ -19,7 +19,8 @@ if "open" not in st.query_params:
     show.metrics(total, TOTALS)
     ledger = data.query(reports.usage(["spec"], filters))
     caption = "Click a heading to sort, and a row to open the SPEC."
-    show.table("SPECs", ledger, LEDGER, opens=place.open_spec, caption=caption, most=14)
+    columns = LEDGER + ["list_usd"] * bool(total["plan_list_usd"])
+    show.table("SPECs", ledger, columns, opens=place.open_spec, caption=caption, most=14)
     show.caveats(total)
     st.stop()
 
@@ -30,9 +31,7 @@ def own(select: str) -> data.Result:
     return data.query(spend.only(select, "usage_detail", "spec_id", spec_id))
 
 
-with st.container(horizontal=True, vertical_alignment="center"):
-    show.text("heading", "spec", [words.spell("spec_id", spec_id)])
-    st.button("All SPECs", icon=":material/arrow_back:", on_click=place.go, args=["specs"])
+show.heading(words.spell("spec_id", spec_id), "All SPECs", "specs")
 
 extent = own(spend.extent(filters)).row
 if not extent["first_at"]:
@@ -43,11 +42,12 @@ total = own(reports.gaps(filters)).row
 show.metrics(total, TOTALS)
 show.caveats(total)
 
+measure = spend.measure(total)
 left, right = st.columns([2, 1])
 with left:
     period = spend.period(**extent)
-    costs = own(spend.over_time(filters, period, "agent"))
-    charts.over_time(f"Cost by {period}", costs, opens=place.narrow, height=260)
+    costs = own(spend.over_time(filters, period, "agent", measure=measure))
+    charts.over_time(f"{words.label(measure)} by {period}", costs, opens=place.narrow, height=260)
 with right:
     charts.bars(
         "By token kind",
@@ -59,8 +59,8 @@ with right:
     )
 for box, name in zip(st.columns(3), ("agent", "phase", "model"), strict=True):
     with box:
-        ranking = own(spend.ranking(filters, name, 5))
+        ranking = own(spend.ranking(filters, name, 5, measure=measure))
         opens = None if name == "phase" else place.narrow
-        charts.bars(f"By {name}", ranking, name, "cost_usd", opens=opens)
+        charts.bars(f"By {name}", ranking, name, measure, opens=opens)
 
 parts.dearest_conversations(filters, ["agent"], spend.equals("spec_id", spec_id))

@@ -11,6 +11,20 @@ HIDDEN = ("result_tokens", "carried_tokens", "saved_tokens", "saved_usd")
 NO_MCP = "No MCP server was called."
 
 filters, _ = show.usage_or_stop()
+if "tool" in st.query_params:
+    server, tool = st.query_params.get("server") or None, st.query_params["tool"] or None
+    show.heading("/".join(filter(None, [server, tool])), "All tools", "tools")
+    show.table(
+        "Largest results",
+        data.query(tools.largest_results(filters, server, tool, 500)),
+        relation="tool_calls",
+        opens=place.open_conversation,
+        caption="Click a row to open its conversation.",
+        empty="It has no calls within these filters.",
+        most=14,
+    )
+    st.stop()
+
 results, servers, context = st.tabs(
     ["Tool results", "MCP servers", "Always loaded"], key="tab", bind="query-params"
 )
@@ -22,8 +36,9 @@ if results.open:
         charts.bars(
             "Carrying cost",
             data.query(tools.carrying_costs(every)),
-            "tool",
+            "name",
             "carried_usd",
+            opens=place.open_tool,
             caption="An estimate of sending each result again on every later turn.",
             empty="No tool reports the size of its results.",
         )
@@ -31,14 +46,15 @@ if results.open:
         charts.bars(
             "Overhead ratio",
             data.query(tools.overhead_ratios(every)),
-            "tool",
+            "name",
             "overhead_ratio",
+            opens=place.open_tool,
             limit=OVERHEAD_LIMIT,
             caption=f"Overhead tokens for each token of data. The limit is {OVERHEAD_LIMIT}.",
             empty="No tool reports its overhead. `specmeter mcp proxy` measures it.",
         )
     with results:
-        parts.section("tools", filters, "No tool was called.", hidden=HIDDEN)
+        parts.section("tools", filters, "No tool was called.", opens=place.open_tool, hidden=HIDDEN)
         parts.section(
             "savings",
             filters,

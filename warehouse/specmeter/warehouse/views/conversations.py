@@ -4,6 +4,7 @@ A call that names no conversation belongs to its trace or, with no trace, stands
 """
 
 import datetime as dt
+import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
@@ -108,8 +109,10 @@ def turns(conversation: Conversation) -> str:
     """
 
 
-def steps(conversation: Conversation) -> str:
-    """SQL for every model call and tool call, in order."""
+def steps(
+    conversation: Conversation, since: dt.datetime | None = None, until: dt.datetime | None = None
+) -> str:
+    """SQL for the model calls and tool calls, in order."""
     return f"""
         select agent, tool, model, started_at, coalesce(ended_at, started_at) as ended_at,
             date_diff('millisecond', started_at, ended_at) as duration_ms,
@@ -128,6 +131,7 @@ def steps(conversation: Conversation) -> str:
             from (select *, null as call_id from stored_tool_calls())
             where {_is_in(conversation.id)} and {_during(conversation, hours=1)}
         )
+        where started_at between {literal(since or "-infinity")} and {literal(until or "infinity")}
         order by started_at, call_id, tool
     """
 
@@ -135,13 +139,16 @@ def steps(conversation: Conversation) -> str:
 def delegators(conversation: Conversation) -> str:
     """SQL for each agent and the agent whose span first lies above one of its own."""
     return f"""
-        with traced as (
-            select records.trace_id, span_id, parent_span_id, started_at,
-                if(labels.seq is null, records.agent, labels.agent) as agent
-            from stored_records() as records
-            left join stored_labels() as labels on records.seq = labels.seq
+        with records as (
+            select seq, trace_id, span_id, parent_span_id, started_at, agent
+            from stored_records()
             where signal = 'span' and {_during(conversation, hours=1)}
                 and trace_id in (select trace_id from {_calls(conversation)})
+        ),
+        traced as (
+            select records.* replace (if(labels.seq is null, records.agent, labels.agent) as agent)
+            from records
+            left join (from stored_labels() semi join records using (seq)) as labels using (seq)
         )
         select child.agent, arg_min(parent.agent, child.started_at) as delegator
         from traced as child
@@ -187,7 +194,12 @@ def _misses(conversation: Conversation) -> str:
 
 
 def _is_in(conversation_id: str) -> str:
-    return f"{_ID} = {literal(conversation_id)}"
+    """`_ID` equals this one. Spelling out every trace id to compare it would be slow."""
+    otherwise = f"trace_id is null and call_id = {literal(conversation_id)}"
+    if re.fullmatch("[0-9a-f]{32}", conversation_id):
+        otherwise = f"trace_id = unhex({literal(conversation_id)}) or ({otherwise})"
+    named = f"conversation_id = {literal(conversation_id)}"
+    return f"({named} or (conversation_id is null and ({otherwise})))"
 
 
 def _during(conversation: Conversation, hours: int = 0) -> str:

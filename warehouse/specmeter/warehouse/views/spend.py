@@ -2,6 +2,8 @@
 
 import dataclasses
 import datetime as dt
+from collections.abc import Mapping
+from typing import Any
 
 from specmeter.warehouse import reports
 from specmeter.warehouse.budgets.accounts import RECENT
@@ -89,45 +91,52 @@ def forecast(filters: Filters, now: dt.datetime) -> str:
     """
 
 
-def over_time(filters: Filters, period: str, dimension: str, parts: int = 5) -> str:
+def measure(total: Mapping[str, Any]) -> str:
+    """What to draw for a row of `reports.gaps`: the list value, if flat plans cover it all."""
+    return "list_usd" if total["plan_list_usd"] and not total["cost_usd"] else "cost_usd"
+
+
+def over_time(
+    filters: Filters, period: str, dimension: str, parts: int = 5, measure: str = "cost_usd"
+) -> str:
     """SQL for each period's cost, split among the dearest `parts` of a dimension and "other"."""
     column = COLUMNS[dimension]
     local = f"timezone({literal(filters.zone)}, timezone('UTC', quarter_hour))"
     return f"""
         with costs as (
-            select quarter_hour, {column}, sum(cost_usd) as cost_usd
+            select quarter_hour, {column}, sum({measure}) as {measure}
             from usage_detail
-            where {reports.where(filters)} and cost_usd > 0
+            where {reports.where(filters)} and {measure} > 0
             group by all
         ),
         places as (
-            select {column} as name, row_number() over (order by sum(cost_usd) desc, name) as place
+            select {column} as name, row_number() over (order by sum({measure}) desc, name) as place
             from costs group by name
         )
         select
             {PERIODS[period].format(local)} as {period},
             if(place > {parts}, 'other', {column}) as {column},
             least(place, {parts + 1}) as place,
-            sum(cost_usd) as cost_usd
+            sum({measure}) as {measure}
         from costs inner join places on {column} is not distinct from name
         group by all
         order by {period}, place
     """
 
 
-def ranking(filters: Filters, dimension: str, most: int = 7) -> str:
+def ranking(filters: Filters, dimension: str, most: int = 7, measure: str = "cost_usd") -> str:
     """SQL for the cost of the `most` dearest of a dimension, and of the rest as "other"."""
     column = COLUMNS[dimension]
     return f"""
         with costs as (
-            select {column} as name, sum(cost_usd) as cost_usd,
-                row_number() over (order by sum(cost_usd) desc nulls last, name) as place,
+            select {column} as name, sum({measure}) as {measure},
+                row_number() over (order by sum({measure}) desc nulls last, name) as place,
                 place > {most} and count(*) over () > {most + 1} as is_folded
             from usage_detail
             where {reports.where(filters)}
             group by name
         )
-        select if(is_folded, 'other', name) as {column}, sum(cost_usd) as cost_usd, is_folded
+        select if(is_folded, 'other', name) as {column}, sum({measure}) as {measure}, is_folded
         from costs
         group by all
         order by min(place)
