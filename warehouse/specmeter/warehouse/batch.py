@@ -90,15 +90,15 @@ class Batch:
 
     def amendments(self) -> Iterator[tuple[str, str]]:
         """Each relation whose stored rows may have changed, and a table of their records."""
-        groups = {
-            ("tool_calls", "totals", "labels"): "from restaged",
-            ("calls",): "from restaged union from settled",
-            subjects.STORED: """
-                from restaged
-                union select seq from earlier_calls
-                union select seq from earlier_tool_calls
-            """,
-        }
-        for relations, records in groups.items():
-            if self._engine.table("resolved", f"from ({records}) where seq < {self._first}"):
-                yield from ((relation, "resolved") for relation in relations)
+        groups = (
+            ("relabelled", ("tool_calls", "totals", "labels"), ""),
+            ("resettled", ("calls",), "union from settled"),
+            (
+                "reanalysed",
+                subjects.STORED,
+                "union select seq from earlier_calls union select seq from earlier_tool_calls",
+            ),
+        )
+        for name, relations, more in groups:
+            if self._engine.table(name, f"from (from restaged {more}) where seq < {self._first}"):
+                yield from ((relation, name) for relation in relations)

@@ -1,6 +1,7 @@
 """The writer's in-memory DuckDB, and the SQL files that it runs."""
 
 import functools
+import threading
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -44,10 +45,11 @@ def parquet(paths: Iterable[Path], *, by_name: bool = False) -> str:
 
 
 class Engine:
-    """One connection. What does not fit in memory spills to `scratch`."""
+    """One database. What does not fit in memory spills to `scratch`."""
 
     def __init__(self, scratch: Path) -> None:
-        self.connection = duckdb.connect(
+        self._threads = threading.local()
+        self._database = duckdb.connect(
             config={
                 **OFFLINE,
                 "temp_directory": str(scratch),
@@ -59,7 +61,19 @@ class Engine:
             }
         )
         # A table is scanned by one thread per row group, and a batch would fill only one.
-        self.run("attach ':memory:' as work (row_group_size 32768); use work")
+        self._database.execute("attach ':memory:' as work (row_group_size 32768)")
+
+    @property
+    def connection(self) -> duckdb.DuckDBPyConnection:
+        """This thread's connection. All of them see the same tables."""
+        if not hasattr(self._threads, "connection"):
+            self._threads.connection = self._database.cursor()
+            self._threads.connection.execute("use work")
+        connection: duckdb.DuckDBPyConnection = self._threads.connection
+        return connection
+
+    def close(self) -> None:
+        self._database.close()
 
     def run(self, sql: str, parameters: Mapping[str, object] | None = None) -> Any:
         return self.connection.execute(sql, parameters)

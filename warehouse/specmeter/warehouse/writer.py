@@ -22,7 +22,7 @@ from specmeter.warehouse.store import index, manifest
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Assignment, Manifest, Segment
 from specmeter.warehouse.store.publisher import Publisher
-from specmeter.warehouse.store.segments import Segments
+from specmeter.warehouse.store.segments import DERIVED, Segments
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +46,7 @@ class Writer:
         shutil.rmtree(home.scratch, ignore_errors=True)
         home.scratch.mkdir(mode=0o700)
         self._engine = Engine(home.scratch)
+        self._beside = ThreadPoolExecutor(2)
         self._store = Files(home, self._engine)
         self._publisher = Publisher(home, self._engine, self._store)
         prices = PriceBook(home, settings.price)
@@ -61,7 +62,8 @@ class Writer:
             self._commit(self._manifest)
 
     def close(self) -> None:
-        self._engine.connection.close()
+        self._beside.shutdown()
+        self._engine.close()
 
     def sweep(self) -> None:
         self._store.sweep(self._manifest)
@@ -156,18 +158,22 @@ class Writer:
         if not len(records):
             return False
 
-        with ThreadPoolExecutor(1) as beside:
-            records_file = beside.submit(lambda: stored or self._store.write_records(records))
-            index_file = beside.submit(index.write, self._store, keys)
-            batch.resolve()
-            self._learn_models(new, ["merged_calls"])
-            self._resolver.price()
-            batch.analyse()
-            for relation, resolved in batch.amendments():
-                self._segments.amend(new, relation, resolved)
-            segment = Segment(new.end, int(keys["seq"][-1]) + 1, {})
-            self._segments.write_derived(segment)
-            segment.files |= {"records": records_file.result(), "keys": index_file.result()}
+        # Writing a file takes one thread, so files are written side by side.
+        beside = self._beside.submit
+        records_file = beside(lambda: stored or self._store.write_records(records))
+        index_file = beside(index.write, self._store, keys)
+        batch.resolve()
+        self._learn_models(new, ["merged_calls"])
+        self._resolver.price()
+        batch.analyse()
+        segment = Segment(new.end, int(keys["seq"][-1]) + 1, {})
+        writes = [
+            *(beside(self._segments.amend, new, *amendment) for amendment in batch.amendments()),
+            *(beside(self._segments.write_derived, segment, relation) for relation in DERIVED),
+        ]
+        for write in writes:
+            write.result()
+        segment.files |= {"records": records_file.result(), "keys": index_file.result()}
         new.segments.append(segment)
         return True
 

@@ -62,6 +62,17 @@ summaries as (
     having sum(reports.all_input) = summary.all_input
 ),
 
+-- Few reports lie under another, so those that do are set apart first.
+nested as (
+    select * from reports where wrapper_seq >= 0 or tool_seq >= 0
+),
+
+enclosing as (
+    select *
+    from reports
+    where seq in (select wrapper_seq from nested union all select tool_seq from nested)
+),
+
 wrapped as (
     select
         wrapper.seq,
@@ -78,8 +89,8 @@ wrapped as (
             or (wrapper.all_output = child.all_output and child.all_output > 0 and is_same_model),
             false
         ) as is_same_call
-    from reports as child
-    inner join reports as wrapper on child.wrapper_seq = wrapper.seq
+    from nested as child
+    inner join enclosing as wrapper on child.wrapper_seq = wrapper.seq
     where child.has_usage
 ),
 
@@ -110,8 +121,8 @@ empty_children as (
     select
         child.seq,
         child.wrapper_seq as partner_seq
-    from reports as child
-    inner join reports as wrapper on child.wrapper_seq = wrapper.seq
+    from nested as child
+    inner join enclosing as wrapper on child.wrapper_seq = wrapper.seq
     where
         child.kind = 'call' and not child.has_usage and not child.is_failed
         and coalesce(child.own_id = wrapper.own_id, true)
@@ -123,8 +134,8 @@ inner_tools as (
     select
         child.seq,
         parent.seq as partner_seq
-    from reports as child
-    inner join reports as parent on child.tool_seq = parent.seq
+    from nested as child
+    inner join enclosing as parent on child.tool_seq = parent.seq
     where
         child.kind = 'tool'
         and coalesce(child.own_id = parent.own_id, true)

@@ -36,9 +36,9 @@ class Segments:
             manifest.tables[relation], _ = self._store.write(relation, f"from ({select}) limit 0")
         manifest.tables["records"] = self._store.write_records(evidence.SCHEMA.empty_table())
 
-    def write_derived(self, segment: Segment) -> None:
+    def write_derived(self, segment: Segment, relation: str) -> None:
         """Store the engine's rows for a segment whose records were all resolved."""
-        for relation in DERIVED:
+        if self._engine.value(f"select count(*) from {relation}"):
             self._write(segment, relation, _within(segment, relation))
 
     def amend(self, manifest: Manifest, relation: str, resolved: str) -> None:

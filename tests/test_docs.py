@@ -1,0 +1,49 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from specmeter.warehouse import settings
+from tests.support import corpus
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+def test_the_references_are_current():
+    for path, text in runpy.run_path(ROOT / "docs" / "generate.py")["pages"]().items():
+        assert path.read_text() == text, "run `make docs`"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text())
+
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    assert [p.name for p in PAGES[1:] if f"(docs/{p.name})" not in PAGES[0].read_text()] == []
+
+
+def test_the_queries_run(warehouse):
+    warehouse.load(*corpus.requests("otlp", "claude-code-all-signals"))
+    queries = [query for page in PAGES for query in blocks(page, "sql")]
+
+    answered = [query for query in queries if warehouse.rows(query)]
+
+    assert len(answered) > 3
+
+
+def test_the_settings_are_valid(home):
+    examples = [text for page in PAGES for text in blocks(page, "toml")]
+    assert examples
+
+    for text in examples:
+        home.settings.write_text(text)
+        assert settings.load(home) != settings.Settings(), text
