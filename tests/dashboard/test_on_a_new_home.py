@@ -8,8 +8,9 @@ import pytest
 from playwright.sync_api import expect
 
 from specmeter.warehouse import reader
-from tests.dashboard.browser import FILTERED
+from tests.dashboard.browser import FILTERED, Tab
 from tests.support import corpus
+from tests.support.server import request as send
 from tests.support.server import serve
 from tests.support.telemetry import agent, span, tool, usage
 
@@ -67,6 +68,36 @@ def test_an_empty_home_says_what_to_do_and_fills_in_by_itself(server, tab):
     expect(tab.page.get_by_role("dialog")).to_contain_text(ODD)
     assert f"Conversation {ODD}" in tab.text()
     assert tab.faults() == []
+
+
+def test_rejected_requests_appear_although_nothing_was_loaded(server, tab):
+    tab.open("health")
+    expect(tab.figure("Rejected")).to_have_text("0")
+    assert (
+        send(f"{server.http_url}/v1/traces", b"{", {"Content-Type": "application/json"}).status
+        == 400
+    )
+    expect(tab.figure("Rejected")).to_have_text("1")
+    assert [row["reason"] for row in tab.rows("Rejected requests")] == ["not valid OTLP"]
+
+
+def test_a_flat_plan_is_shown_at_list_price(chromium, home, tmp_path):
+    home.settings.write_text('[[billing]]\naccount = "max"\nplan = "Max"\n')
+    with serve(tmp_path, home=home, dashboard=True) as server:
+        request = span("call", usage(100_000, 60_000))
+        server.post(request.signal, request.body)
+        server.wait_until_loaded()
+        tab = Tab(chromium, server.dashboard_url)
+        tab.open()
+        # 100,000 tokens at $2 and 60,000 at $10 a million.
+        expect(tab.figure("List value")).to_have_text("$0.80")
+        assert "$0.8000 has no SPEC" in tab.text()
+        tab.click_bar("Top SPECs")
+        assert [row["list_usd"] for row in tab.rows("By token kind")] == ["0.2", "0", "0", "0.6"]
+        tab.click_row("Conversations")
+        expect(tab.figure("List value")).to_have_text("$0.80")
+        assert tab.faults() == []
+        tab.page.close()
 
 
 def test_finance_closes_a_month_without_a_terminal(server, tab):

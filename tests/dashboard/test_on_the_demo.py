@@ -78,6 +78,29 @@ def test_three_clicks_lead_from_the_overview_to_one_call(server, tab):
     expect(tab.page).to_have_url(re.compile(f"id={conversation}"))
 
 
+def test_what_ifs_guardrails_and_servers_open_the_rows_behind_them(server, tab):
+    tab.open("cache")
+    best = tab.rows("What if")[0]
+    tab.click_row("What if")
+    parts = tab.rows("By SPEC and agent")
+    assert sum(Decimal(row["saving_usd"]) for row in parts) == Decimal(best["saving_usd"])
+    tab.click_row("By SPEC and agent")
+    expect(tab.page).to_have_url(re.compile(f"specs.*open={parts[0]['spec_id']}"))
+
+    for page, label, title, count, opened in (
+        ("Agents and models", "Guardrails", "Guardrails", "decisions", "Decisions"),
+        ("Tools and MCP", "MCP servers", "MCP servers", "calls", "Largest results"),
+    ):
+        tab.visit(page)
+        tab.turn_to(label)
+        expected = int(tab.rows(title)[0][count])
+        tab.click_row(title)
+        assert len(tab.rows(opened)) == expected
+        assert tab.faults() + tab.cut_off() == []
+        tab.click_row(opened)
+        expect(tab.page).to_have_url(re.compile("conversation.*id="))
+
+
 def test_filters_carry_across_pages_and_a_link_shares_them(server, tab):
     day, cost = one(
         server,

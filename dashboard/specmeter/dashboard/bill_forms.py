@@ -19,6 +19,7 @@ from specmeter.warehouse.bills.options import Options
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.finance import closing, imports, invoice_lines
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.views import bills
 
 _PATIENCE_SECONDS = 120
 _RATE = "US dollars for one unit of the currency, as in 1.0850. Not needed for dollars."
@@ -82,14 +83,14 @@ def upload() -> None:
                 month=month,
                 mapping={field.strip(): name.strip() for field, _, name in pairs},
             )
-            bills = []
+            read = []
             for file in files:
                 with tempfile.TemporaryDirectory() as folder:
                     path = Path(folder, Path(file.name).name)
                     path.write_bytes(file.getvalue())
-                    bills.append(reading.read(path, options))
-            yield from _told(imports.store(Home.default(), _submit, bills, account))
-            if days := [day for bill in bills for day in bill.days]:
+                    read.append(reading.read(path, options))
+            yield from _told(imports.store(Home.default(), _submit, read, account))
+            if days := [day for bill in read for day in bill.days]:
                 st.session_state["imported_month"] = f"{max(days):%Y-%m}"
 
         _on_submit("Import", store)
@@ -127,10 +128,10 @@ def invoice_line(month: dt.date, account: Row) -> None:
 
 
 def files(month: dt.date) -> None:
-    listed = data.computed(imports.listed, month)
+    listed = data.query(bills.files(month))
     columns = ["file", "status", "provider", "account", "first_day", "last_day", "total_usd"]
-    show.table("Files and lines", data.Result(listed), columns, relation="bill_imports")
-    by_id = {row["import_id"]: row for row in listed.records()}
+    show.table("Files and lines", listed, columns, relation="bill_imports")
+    by_id = {row["import_id"]: row for row in listed.rows.records()}
     with st.form("withdraw"), st.container(horizontal=True, vertical_alignment="bottom"):
         chosen = st.selectbox(
             "Remove or restore one. Nothing is ever deleted.",

@@ -8,20 +8,21 @@ import duckdb
 import streamlit as st
 
 from specmeter.warehouse import reader
+from specmeter.warehouse.engine import model
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows
 
 T = TypeVar("T")
 
-_POLL_SECONDS = 5
+POLL_SECONDS = 5
 # Well within the time for which the loader keeps the files of an old snapshot.
 _SNAPSHOT_SECONDS = 600
 
 
 class Result(NamedTuple):
     rows: Rows
-    # None where Python had a hand in the rows.
+    # None where the rows are not from the warehouse.
     sql: str | None = None
 
     @property
@@ -47,6 +48,14 @@ def computed(compute: Callable[..., T], *arguments: object) -> T:
     return cast(T, _computed(key, edition, lambda: compute(Home.default(), *arguments)))
 
 
+def last_step(name: str) -> str:
+    """The query that ends a repricing, for people to read."""
+    return (
+        "-- The last step. It reads temporary tables in which specmeter has priced the calls\n"
+        f"-- again, so it does not run by itself.\n{model(f'queries/{name}')}"
+    )
+
+
 def now() -> dt.datetime:
     """The end of the current minute, so that a query of the present can be kept that long."""
     return dt.datetime.now(dt.UTC).replace(second=0, microsecond=0) + dt.timedelta(minutes=1)
@@ -57,7 +66,7 @@ def take_latest() -> None:
     st.session_state.update(edition=_edition(), is_drawing=True)
 
 
-@st.fragment(run_every=_POLL_SECONDS)
+@st.fragment(run_every=POLL_SECONDS)
 def rerun_on_new_data() -> None:
     """Draw the page again when there is something new. The user's choices stay."""
     # A busy loader publishes all the time, and must not keep a page from being finished.

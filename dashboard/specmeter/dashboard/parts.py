@@ -1,6 +1,10 @@
 """Parts that several pages show."""
 
+from decimal import Decimal
+from typing import Any
+
 import streamlit as st
+from streamlit.delta_generator import DeltaGenerator
 
 from specmeter.dashboard import data, place, show, words
 from specmeter.dashboard.data import Result
@@ -9,8 +13,15 @@ from specmeter.warehouse import work
 from specmeter.warehouse.reports import Filters
 from specmeter.warehouse.views import conversations
 
+_MEASURES = ("calls", "cache_hit_ratio", "cost_usd", "plan_list_usd")
 _CONVERSATIONS = 500
 _SEARCHED_CALLS = 100_000
+
+
+def avoidable(where: DeltaGenerator, ranked: Result, measure: str, **options: Any) -> None:
+    """The sum of the findings of `spend.largest_findings`."""
+    column = "total_usd" if measure == "cost_usd" else "total_list_usd"
+    show.metric(where, ranked.row or {column: Decimal()}, column, label="Avoidable", **options)
 
 
 def findings(title: str, ranked: Result, most: int) -> None:
@@ -24,6 +35,8 @@ def findings(title: str, ranked: Result, most: int) -> None:
         with grid.container(gap="xxsmall"):
             about = "about " if row["is_estimate"] else ""
             saving = f"{about}{words.money(row['saving_usd'])} · " if row["saving_usd"] else ""
+            if not saving and row["plan_list_usd"]:
+                saving = f"{about}{words.money(row['plan_list_usd'])} at list price · "
             show.text("strong", key, [saving + words.spell("cause", row["cause"])])
             names = filter(None, [row["spec_id"], row["agent"], row["subject"]])
             show.text("quiet", key, [" · ".join(names)])
@@ -54,7 +67,7 @@ def dearest_conversations(filters: Filters, columns: list[str], condition: str =
     show.table(
         "Conversations",
         found,
-        ["conversation_id", "started_at", *columns, "calls", "cache_hit_ratio", "cost_usd"],
+        ["conversation_id", "started_at", *columns, *_MEASURES],
         opens=place.open_conversation,
         caption=caption,
         most=14,

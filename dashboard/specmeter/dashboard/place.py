@@ -16,7 +16,7 @@ from specmeter.warehouse.views import spend
 Row = Mapping[str, Any]
 
 _DIMENSIONS = ("spec", "agent", "model", "team")
-_OPENED = ("open", "cause", "server", "tool")
+_OPENED = ("open", "cause", "scenario", "server", "tool", "gate", "owasp")
 _EARLIEST, _LATEST = dt.date(1970, 1, 1), dt.date(2200, 1, 1)
 
 
@@ -76,6 +76,12 @@ def follow_click(current: str) -> None:
         )
 
 
+def opened(**parameters: str) -> dict[str, str | None]:
+    """By column, the values of those of these URL parameters that are set. Empty means NULL."""
+    given = st.query_params
+    return {column: given[key] or None for column, key in parameters.items() if key in given}
+
+
 def open_spec(row: Row) -> None:
     """An empty name opens what has no SPEC."""
     if row.get("is_folded"):
@@ -97,6 +103,14 @@ def open_call(row: Row) -> None:
 def open_tool(row: Row) -> None:
     if not row.get("is_folded"):
         go("tools", server=row["mcp_server"] or "", tool=row["tool"] or "")
+
+
+def open_server(row: Row) -> None:
+    go("tools", server=row["mcp_server"] or "")
+
+
+def open_gate(row: Row) -> None:
+    go("agents", gate=row["gate"] or "", owasp=row["owasp_class"] or "")
 
 
 def narrow(row: Row) -> None:

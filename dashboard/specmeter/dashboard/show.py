@@ -67,9 +67,20 @@ def heading(name: str, back: str, page: str) -> None:
         st.button(back, icon=":material/arrow_back:", on_click=place.go, args=[page])
 
 
-def caveats(total: dict[str, Any]) -> None:
-    """What a row of `reports.gaps` leaves out or assumes."""
-    text("quiet", "caveats", [" ".join(reports.caveats(total))])
+def measure(filters: Filters) -> str:
+    """`cost_usd`, or `list_usd` where flat plans cover all that passes the filters."""
+    return spend.measure(data.query(reports.gaps(filters)).row)
+
+
+def caveats(gaps: Result) -> None:
+    """What the row of `reports.gaps` leaves out or assumes."""
+    if (shown := spend.measure(gaps.row)) == "cost_usd":
+        said = reports.caveats(gaps.row)
+    else:
+        total = data.query(spend.valued(str(gaps.sql), shown)).row | {"plan_list_usd": None}
+        said = ["Flat plans cover this usage, so it is shown at list price."]
+        said += reports.caveats(total)
+    text("quiet", "caveats", [" ".join(said)])
 
 
 def problem(message: str) -> None:

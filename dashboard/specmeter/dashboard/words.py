@@ -27,6 +27,7 @@ _CODED = (
     "drift",
     "status",
     "line_type",
+    "decision",
 )
 _MISSING = {"spec_id": "(no SPEC)", "agent": "(no agent)", "model": "(no model)"}
 
@@ -121,6 +122,8 @@ def miss(turn: Mapping[str, Any]) -> str:
     """Why a call missed the cache, and what that cost."""
     excess = turn["excess_cost_usd"]
     cost = f", for {money(excess)} more than a read" if excess else ""
+    if not excess and turn["plan_excess_usd"]:
+        cost = f", worth {money(turn['plan_excess_usd'])} more than a read at list price"
     return f"{why_missed(turn)} {turn['lost_tokens']:,} tokens were sent again{cost}."
 
 

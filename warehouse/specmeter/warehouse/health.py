@@ -6,7 +6,7 @@ from collections.abc import Iterable
 
 import duckdb
 
-from specmeter.warehouse import inbox, reader
+from specmeter.warehouse import inbox, reader, refused
 from specmeter.warehouse.engine import model
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.table import Table
@@ -23,12 +23,31 @@ SENDERS = """
 
 _SLOW_LAG_SECONDS = 60
 _OLD_PRICES_DAYS = 30
+_RECENTLY_REFUSED = dt.timedelta(days=7)
+# By the receiver's reason. Senders drop the data of all but `unavailable`.
+_REFUSALS = {
+    "invalid": "not valid OTLP",
+    "unauthenticated": "a missing or wrong token",
+    "forbidden": "not allowed, as from a web page",
+    "wrong_path": "a path that takes no telemetry",
+    "wrong_method": "not a POST",
+    "too_large": "too large",
+    "wrong_format": "an unknown content type or compression",
+    "unavailable": "could not be stored then, and may have been sent again",
+}
 
 
 def lag_seconds(home: Home) -> float:
     """How long the oldest file in the inbox has waited."""
     oldest = next(iter(inbox.waiting(home)), None)
     return time.time() - inbox.arrival(oldest) if oldest else 0.0
+
+
+def refusals(home: Home) -> Rows:
+    """How many requests the receiver has ever refused, by reason, the latest first."""
+    counts = sorted(refused.read(home).items(), key=lambda pair: pair[1].last_at, reverse=True)
+    rows = [(_REFUSALS.get(name, name), each.requests, each.last_at) for name, each in counts]
+    return Rows(["reason", "rejected_requests", "last_at"], rows)
 
 
 def problems(home: Home, snapshot: duckdb.DuckDBPyConnection) -> Rows:
@@ -41,6 +60,12 @@ def _of_the_pipeline(home: Home) -> Iterable[tuple[object, ...]]:
     if (lag := lag_seconds(home)) > _SLOW_LAG_SECONDS:
         detail, step = f"{lag:,.0f} s behind", "Look at the log of `specmeter serve`."
         yield "pipeline", "loader", detail, None, None, step
+    since = dt.datetime.now(dt.UTC).replace(tzinfo=None) - _RECENTLY_REFUSED
+    for reason, requests, last_at in refusals(home).rows:
+        if last_at > since:
+            detail = f"{reason}; last at {last_at:%F %T} UTC"
+            step = "The log of `specmeter serve` names the sender and the cause."
+            yield "pipeline", "rejected requests", detail, requests, None, step
     edition = Table(home).edition
     if (age := (dt.datetime.now(dt.UTC).date() - edition.date).days) > _OLD_PRICES_DAYS:
         detail, step = f"{age} days old", "Run `specmeter prices update`."

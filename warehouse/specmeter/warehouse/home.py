@@ -36,6 +36,10 @@ class Home:
         return self.path / "manifest.json"
 
     @property
+    def refused(self) -> Path:
+        return self.path / "refused.json"
+
+    @property
     def lock(self) -> Path:
         return self.path / "writer.lock"
 

@@ -60,34 +60,6 @@ def usage(by: Sequence[str], filters: Filters) -> str:
     )
 
 
-def dearest(outer: str, inner: str, filters: Filters, *, most: int = 15, parts: int = 7) -> str:
-    """SQL for the cost of the `most` dearest groups, split in `parts` parts and "other"."""
-    group, part = COLUMNS[outer], COLUMNS[inner]
-    return f"""
-        with costs as (
-            select {group}, {part}, sum(cost_usd) as cost_usd,
-                sum(sum(cost_usd)) over (partition by {group}) as group_usd,
-                sum(sum(cost_usd)) over (partition by {part}) as part_usd
-            from usage_detail
-            where {where(filters)}
-            group by {group}, {part}
-        ),
-        ranked as (
-            select {group}, cost_usd,
-                dense_rank() over (order by group_usd desc, {group}) as place,
-                if(dense_rank() over (order by part_usd desc, {part}) > {parts}, 'other', {part})
-                    as {part}
-            from costs
-            where cost_usd is not null
-        )
-        select {group}, {part}, sum(cost_usd) as cost_usd
-        from ranked
-        where place <= {most}
-        group by place, {group}, {part}
-        order by place
-    """
-
-
 def gaps(filters: Filters) -> str:
     """SQL for one row: what stands beside a total because it is unknown or uncertain."""
     return f"""

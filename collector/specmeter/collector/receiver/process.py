@@ -46,7 +46,8 @@ async def _serve(
 ) -> None:
     if tls:
         tls.check()
-    shared = Intake(home), Access(host, addresses.tokens_for(host)), Tally()
+    tally = Tally(home)
+    shared = Intake(home), Access(host, addresses.tokens_for(host)), tally
     grpc_server = over_grpc.server(*shared)
     for address in addresses.resolve(host):
         target = addresses.authority(address, grpc_port)
@@ -79,7 +80,8 @@ async def _serve(
     )
     http_server = uvicorn.Server(config)
     serving = asyncio.create_task(http_server.serve(sockets))
+    saving = asyncio.create_task(tally.keep_saved(until=serving))
     while not stop.is_set() and not serving.done():
         await asyncio.wait([serving], timeout=0.1)
     http_server.should_exit = True
-    await asyncio.gather(serving, grpc_server.stop(_GRACE_SECONDS))
+    await asyncio.gather(serving, saving, grpc_server.stop(_GRACE_SECONDS))

@@ -2,19 +2,35 @@
 
 import streamlit as st
 
-from specmeter.dashboard import charts, data, parts, place, show
+from specmeter.dashboard import charts, data, parts, place, show, words
 from specmeter.instrumentation import routing
 from specmeter.warehouse import alternatives, drift, work
 from specmeter.warehouse.home import Home
-from specmeter.warehouse.views import spend
+from specmeter.warehouse.views import spend, tools
 
 AMOUNTS = ["cost_usd", "new_cost_usd", "saving_usd"]
 DRIFT = [
     *("agent", "drift", "declared_model", "declared_effort", "model", "effort"),
-    *("calls", "cost_usd", "drift_usd"),
+    "calls",
 ]
 
 filters, _ = show.usage_or_stop()
+if names := place.opened(gate="gate", owasp_class="owasp"):
+    title = " · ".join(words.spell(column, name) for column, name in names.items() if name)
+    show.heading(title, "Agents and models", "agents")
+    show.table(
+        "Decisions",
+        data.query(tools.decisions(filters, names, 500)),
+        relation="guardrail_decisions",
+        opens=place.open_conversation,
+        caption="Blocks first. Click a row to open its conversation.",
+        empty="There are none within these filters.",
+        most=14,
+    )
+    st.stop()
+
+measure = show.measure(filters)
+is_flat = measure != "cost_usd"
 models, delegation, quality, guardrails, routes, what_if = st.tabs(
     [
         "Models",
@@ -31,10 +47,11 @@ models, delegation, quality, guardrails, routes, what_if = st.tabs(
 if models.open:
     for box, name in zip(models.columns(2), ("agent", "model"), strict=True):
         with box:
-            ranking = data.query(spend.ranking(filters, name))
+            ranking = data.query(spend.ranking(filters, name, measure=measure))
             caption = "Click a bar to see its SPECs."
             opens = place.narrow_to_specs
-            charts.bars(f"Cost by {name}", ranking, name, "cost_usd", opens=opens, caption=caption)
+            title = f"{words.label(measure)} by {name}"
+            charts.bars(title, ranking, name, measure, opens=opens, caption=caption)
     with models:
         parts.section("providers", filters, "No single calls are known.", opens=opens)
 
@@ -77,7 +94,9 @@ if quality.open:
 
 if guardrails.open:
     with guardrails:
-        parts.section("guardrails", filters, "No decision of a guardrail has arrived.")
+        parts.section(
+            "guardrails", filters, "No decision of a guardrail has arrived.", opens=place.open_gate
+        )
         parts.section("unapproved", filters, "There are none.", opens=place.open_conversation)
 
 if routes.open:
@@ -88,12 +107,13 @@ if routes.open:
             show.problem(str(error))
             st.stop()
         found = data.Result(
-            data.computed(lambda home, *_: drift.check(home, declared, filters), filters)
+            data.computed(lambda home, *_: drift.check(home, declared, filters), filters),
+            data.last_step("drift"),
         )
         show.table(
             "Declared against observed routing",
             found,
-            DRIFT,
+            DRIFT + (["drift_list_usd"] if is_flat else ["cost_usd", "drift_usd"]),
             opens=place.narrow_to_specs,
             caption="By the home's routing. For a repository's, use `specmeter route --check`.",
             empty="There are no calls to compare.",
@@ -119,12 +139,14 @@ if what_if.open:
             repriced = data.computed(changes[change], filters)
         else:
             repriced = data.computed(alternatives.other_model, filters, change)
+        amounts = ["list_saving_usd"] if is_flat else AMOUNTS
         if repriced.rows:
-            show.metrics(repriced.records()[-1], AMOUNTS)
+            show.metrics(repriced.records()[-1], amounts)
         show.table(
             "By agent and model",
-            data.Result(repriced._replace(rows=repriced.rows[:-1])),
-            ["agent", "model", "new_model", "calls", *AMOUNTS, "unpriced_calls"],
+            data.Result(repriced._replace(rows=repriced.rows[:-1]), data.last_step("alternatives")),
+            ["agent", "model", "new_model", "calls", *amounts, "unpriced_calls"],
+            opens=place.narrow_to_specs,
             caption="Another model would not use exactly the same tokens.",
             empty="No call would change.",
         )

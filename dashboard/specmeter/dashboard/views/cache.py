@@ -8,16 +8,34 @@ from specmeter.warehouse.dimensions import COLUMNS
 from specmeter.warehouse.views import spend
 
 ECONOMICS = ["input_tokens", "cache_hit_ratio", "sends_per_write", "break_even_sends", "saved_usd"]
+FIGURES = ["cache_hit_ratio", "saved_usd", "sends_per_write", "break_even_sends", "input_tokens"]
+REPLAYED = ["occurrences", "saving_usd", "plan_list_usd"]
 BESIDE = ["plan_list_usd", "unpriced_tokens"]
 MISSES = ["started_at", "spec_id", "agent", "cause", "detail", "lost_tokens", "excess_cost_usd"]
 
 filters, _ = show.usage_or_stop()
 total = data.query(cache.economics([], filters)).row
-show.metrics(
-    total,
-    ["cache_hit_ratio", "saved_usd", "sends_per_write", "break_even_sends", "input_tokens"],
-    "cache_economics",
-)
+is_flat = total.get("plan_list_usd") and not total["saved_usd"]
+for box, column in zip(st.columns(len(FIGURES)), FIGURES, strict=True):
+    if is_flat and column == "saved_usd":
+        show.metric(box, total, "plan_list_usd", label="Saved at list price")
+    else:
+        show.metric(box, total, column, relation="cache_economics")
+
+if scenario := st.query_params.get("scenario"):
+    show.heading(words.spell("scenario", scenario), "Every scenario", "cache")
+    every = cache.what_ifs(["spec", "agent"], filters)
+    show.table(
+        "By SPEC and agent",
+        data.query(f"from ({every}) where {spend.equals('scenario', scenario)}"),
+        ["spec_id", "agent", *REPLAYED],
+        relation="what_ifs",
+        opens=place.open_spec,
+        caption="Click a row to open the SPEC.",
+        empty="This habit would have changed nothing within these filters.",
+        most=14,
+    )
+    st.stop()
 
 lost, saved = st.tabs(["Misses", "Savings"], key="tab", bind="query-params")
 
@@ -29,17 +47,18 @@ if lost.open:
                 "Misses by cause",
                 data.query(f"from ({cache.causes(filters)}) where lost_tokens > 0"),
                 "cause",
-                "excess_cost_usd",
+                "plan_list_usd" if is_flat else "excess_cost_usd",
                 opens=lambda row: place.go("cache", cause=row["cause"]),
-                caption="Paid beyond the read rate. Click a bar to list its calls.",
+                caption="Beyond the read rate. Click a bar to list its calls.",
                 empty="No call lost what was cached.",
             )
         with right:
             show.table(
                 "What if",
                 data.query(cache.what_ifs([], filters)),
-                ["scenario", "occurrences", "saving_usd", "plan_list_usd"],
+                ["scenario", *REPLAYED],
                 relation="what_ifs",
+                opens=lambda row: place.go("cache", scenario=row["scenario"]),
                 caption="The real calls, replayed with one habit changed. The savings overlap.",
                 empty="No other habit would have changed the cost.",
             )

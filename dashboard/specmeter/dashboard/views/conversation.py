@@ -8,7 +8,7 @@ from specmeter.dashboard import data, parts, place, show, turn_charts, words
 from specmeter.dashboard.data import Result
 from specmeter.dashboard.place import Row
 from specmeter.warehouse.rows import Rows
-from specmeter.warehouse.views import conversations
+from specmeter.warehouse.views import conversations, spend
 
 TOKENS = ["uncached_input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"]
 FACTS = [
@@ -46,7 +46,9 @@ if not (wanted and (found := data.query(conversations.find(wanted)).rows.rows)):
 conversation = conversations.Conversation(*found[0])
 turns = data.query(conversations.turns(conversation))
 total = data.query(conversations.totals(conversation)).row
-figures = ["cost_usd", "calls", "cache_hit_ratio", "excess_cost_usd", "duration_ms"]
+measure = spend.measure(total)
+lost = "excess_cost_usd" if measure == "cost_usd" else "plan_excess_usd"
+figures = [measure, "calls", "cache_hit_ratio", lost, "duration_ms"]
 show.metrics(total, figures + ["unpriced_calls"] * bool(total["unpriced_calls"]), "cache_misses")
 
 if place.filters().narrows:
@@ -65,7 +67,7 @@ drawn = data.query(f"{turns.sql} limit {DRAWN_TURNS} offset {first}")
 turn_charts.tokens("Tokens turn by turn", drawn)
 
 misses = [turn | {"why": words.why_missed(turn)} for turn in turns.rows.records() if turn["cause"]]
-columns = ["turn", "agent", "why", "lost_tokens", "excess_cost_usd", "call_id"]
+columns = ["turn", "agent", "why", "lost_tokens", lost, "call_id"]
 show.table(
     "Cache misses",
     Result(Rows(columns, [[miss[column] for column in columns] for miss in misses]), turns.sql),
@@ -88,7 +90,7 @@ turn_charts.timeline(
 show.table(
     "Calls",
     turns,
-    [*TURN, *TOKENS, "cost_usd"],
+    [*TURN, *TOKENS, "cost_usd" if measure == "cost_usd" else "plan_list_usd"],
     relation="calls",
     opens=place.open_call,
     caption="Click a row to open the call.",

@@ -3,15 +3,17 @@
 import streamlit as st
 
 from specmeter.dashboard import data, parts, place, show
-from specmeter.warehouse import findings
+from specmeter.warehouse.views import spend
 
 SHOWN = 6
 
 filters, _ = show.usage_or_stop()
-ranked = data.query(findings.ranked(filters, 1000, totals=True))
+ranked = data.query(spend.largest_findings(filters, 1000))
 if ranked.row:
     left, right = st.columns(2)
-    show.metric(left, ranked.row, "total_usd", label="Avoidable")
+    measure = show.measure(filters)
+    note = {} if measure == "cost_usd" else show.aside("At list price")
+    parts.avoidable(left, ranked, measure, **note)
     show.metric(right, ranked.row, "findings")
 parts.findings("Largest findings", ranked, SHOWN)
 if len(ranked.rows.rows) > SHOWN:

@@ -11,7 +11,8 @@ from specmeter.warehouse.rows import Rows
 from specmeter.warehouse.views import pipeline
 
 SHOWN = 12
-SIZES = ("records", "list_usd")
+FIGURES = ["senders", "records", "lag_seconds", "rejected_requests", "set_aside", "prices_of"]
+SIZES = {"records": "Count", "list_usd": "List value"}
 
 
 def problems(home: Home, _minute: object) -> Rows:
@@ -22,11 +23,26 @@ def problems(home: Home, _minute: object) -> Rows:
 home = Home.default()
 arrived = data.query(pipeline.ARRIVED).row
 figures = arrived | {
-    "lag_seconds": health.lag_seconds(home),
     "set_aside": data.query(reports.SET_ASIDE).value,
     "prices_of": Table(home).edition.date,
 }
-show.metrics(figures, ["senders", "records", "lag_seconds", "set_aside", "prices_of"])
+
+
+# Lag and refusals matter most when nothing is loaded, which is when the page is not redrawn.
+@st.fragment(run_every=data.POLL_SECONDS)
+def show_intake() -> None:
+    refusals = health.refusals(home)
+    live = {
+        "lag_seconds": health.lag_seconds(home),
+        "rejected_requests": sum(row["rejected_requests"] for row in refusals.records()),
+    }
+    show.metrics(figures | live, FIGURES)
+    if refusals.rows:
+        caption = "The server's log names the sender and the cause."
+        show.table("Rejected requests", data.Result(refusals), caption=caption)
+
+
+show_intake()
 if not arrived.get("records"):
     show.how_to_connect()
     st.stop()
@@ -42,7 +58,7 @@ if card := show.panel("To mend", found, None, "All usage is priced exactly and h
         with what.container(gap=None):
             st.text(f"{row['subject']}: {row['detail']}")
             show.text("quiet", f"step_{number}", [words.quoted(row["next_step"])])
-        sizes = [f"{words.label(c)}: {words.spell(c, row[c])}" for c in SIZES if row[c]]
+        sizes = [f"{label}: {words.spell(c, row[c])}" for c, label in SIZES.items() if row[c]]
         with size:
             show.text("quiet", f"size_{number}", sizes)
     if len(found.rows.rows) > SHOWN:
@@ -56,8 +72,3 @@ if figures["set_aside"]:
         relation="set_aside",
         caption="The latest records whose counts cannot be true. They are in no total.",
     )
-
-st.caption(
-    "A request that the server refused is not stored. The server's log gives the reason, and its "
-    "`/metrics` counts them as `specmeter_rejected_requests_total`."
-)

@@ -1,18 +1,18 @@
 """What was spent, on what, what was wasted, and whether the bill agrees."""
 
-from decimal import Decimal
-
 import streamlit as st
 
 from specmeter.dashboard import charts, data, parts, place, show, words
-from specmeter.warehouse import findings, reports
+from specmeter.warehouse import reports
 from specmeter.warehouse.finance import months
 from specmeter.warehouse.views import bills, spend
 
 filters, period = show.usage_or_stop()
-total = data.query(reports.gaps(filters)).row
-trend = data.query(spend.trend(filters, data.now())).row
-month = data.query(spend.forecast(filters, data.now())).row
+gaps = data.query(reports.gaps(filters))
+total, measure = gaps.row, spend.measure(gaps.row)
+what = "Spend" if measure == "cost_usd" else "List value"
+trend = data.query(spend.valued(spend.trend(filters, data.now()), measure)).row
+month = data.query(spend.valued(spend.forecast(filters, data.now()), measure)).row
 
 spent, recent, ahead, hits, waste, bill = st.columns(6)
 change = {}
@@ -20,22 +20,20 @@ if trend["change_ratio"] is not None:
     change = {"delta": f"{trend['change_ratio']:+.0%}", "delta_color": "inverse"}
     change["delta_description"] = "vs. previous"
 if filters.since:
-    show.metric(spent, total, "cost_usd", label="Spend", **change)
+    show.metric(spent, total, measure, label=what, **change)
     hint = words.explanation("period_usd")
     show.metric(recent, trend, "previous_usd", label="Period before", help=hint)
 else:
     calls = words.spell("calls", total["calls"])
-    show.metric(spent, total, "cost_usd", label="Spend", **show.aside(f"{calls} calls"))
+    show.metric(spent, total, measure, label=what, **show.aside(f"{calls} calls"))
     show.metric(recent, trend, "period_usd", label="Last 7 days", **change)
 so_far = words.spell("month_usd", month["month_usd"])
 show.metric(ahead, month, "forecast_usd", **show.aside(f"{so_far} so far"))
 reads = words.spell("cache_read_tokens", total["cache_read_tokens"])
 show.metric(hits, total, "cache_hit_ratio", **show.aside(f"{reads} from cache"))
 
-show.caveats(total)
+show.caveats(gaps)
 
-measure = spend.measure(total)
-what = "Spend" if measure == "cost_usd" else "Value at list price"
 left, right = st.columns([3, 2])
 with left:
     costs = data.query(spend.over_time(filters, period, "model", measure=measure))
@@ -46,16 +44,9 @@ with right:
     charts.bars("Top SPECs", top, "spec_id", measure, opens=place.open_spec, caption=caption)
 
 # The slowest queries come last, so that the rest of the page does not wait for them.
-largest = data.query(findings.ranked(filters, 3, totals=True))
-found = largest.row or {"findings": 0, "total_usd": Decimal()}
-count = found["findings"]
-show.metric(
-    waste,
-    found,
-    "total_usd",
-    label="Avoidable",
-    **show.aside(f"{count:,} finding{'s' * (count != 1)}"),
-)
+largest = data.query(spend.largest_findings(filters, 3))
+count = largest.row.get("findings", 0)
+parts.avoidable(waste, largest, measure, **show.aside(f"{count:,} finding{'s' * (count != 1)}"))
 parts.findings("Largest findings", largest, 3)
 
 hint = "What providers billed for the latest month that has a bill. The filters do not apply."

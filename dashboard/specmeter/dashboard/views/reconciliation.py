@@ -104,14 +104,19 @@ if bridge.open:
             empty="Nothing falls under this line.",
         )
         if review.plans.rows:
-            show.table("Flat plans", Result(review.plans), relation="plan_usage")
+            show.table(
+                "Flat plans",
+                Result(review.plans, bills.of_month("plan_usage", month)),
+                relation="plan_usage",
+            )
 
     @st.dialog("The bill's lines", width="large", on_dismiss=lambda: choose("bridge_cell", None))
     def show_lines(cell: Row) -> None:
         show.text("strong", "cell", [f"{cell['day']} {cell['model'] or ''}"])
         found = data.computed(lines, month, whose[0], cell["day"], cell["model"])
         found = Rows(found.columns, [row for row in found.rows if row[3] in whose[1].split(" + ")])
-        show.table("Lines", Result(found), LINE, relation="bill_lines", empty="The bill has none.")
+        result = Result(found, bills.lines_source(cell["day"], cell["model"], whose))
+        show.table("Lines", result, LINE, relation="bill_lines", empty="The bill has none.")
         if st.button("See what was metered that day", on_click=see_usage, args=[cell]):
             st.rerun()
 
@@ -166,5 +171,5 @@ if typed.open:
 if close.open:
     with close:
         bill_forms.close(month, account)
-        history = Result(data.computed(closing.history, month))
+        history = Result(data.computed(closing.history, month), bills.of_month("closings", month))
         show.table("Closings", history, relation="closings", empty="This month was never closed.")

@@ -7,21 +7,24 @@ from specmeter.warehouse import reports
 from specmeter.warehouse.views import spend
 
 LEDGER = [
-    *("spec_id", "cost_usd", "calls", "cache_hit_ratio", "uncached_input_tokens"),
+    *("calls", "cache_hit_ratio", "uncached_input_tokens"),
     *("cache_read_tokens", "cache_write_tokens", "output_tokens", "unpriced_tokens"),
 ]
-TOTALS = ["cost_usd", "calls", "cache_hit_ratio", "output_tokens"]
+TOTALS = ["calls", "cache_hit_ratio", "output_tokens"]
 
 filters, _ = show.usage_or_stop()
 
 if "open" not in st.query_params:
-    total = data.query(reports.gaps(filters)).row
-    show.metrics(total, TOTALS)
+    gaps = data.query(reports.gaps(filters))
+    measure = spend.measure(gaps.row)
+    show.metrics(gaps.row, [measure, *TOTALS])
     ledger = data.query(reports.usage(["spec"], filters))
     caption = "Click a heading to sort, and a row to open the SPEC."
-    columns = LEDGER + ["list_usd"] * bool(total["plan_list_usd"])
+    columns = ["spec_id", measure, *LEDGER]
+    if measure == "cost_usd" and gaps.row["plan_list_usd"]:
+        columns.append("list_usd")
     show.table("SPECs", ledger, columns, opens=place.open_spec, caption=caption, most=14)
-    show.caveats(total)
+    show.caveats(gaps)
     st.stop()
 
 spec_id = st.query_params["open"] or None
@@ -38,11 +41,11 @@ if not extent["first_at"]:
     st.info("This SPEC has no usage within these filters.")
     st.stop()
 
-total = own(reports.gaps(filters)).row
-show.metrics(total, TOTALS)
-show.caveats(total)
+gaps = own(reports.gaps(filters))
+measure = spend.measure(gaps.row)
+show.metrics(gaps.row, [measure, *TOTALS])
+show.caveats(gaps)
 
-measure = spend.measure(total)
 left, right = st.columns([2, 1])
 with left:
     period = spend.period(**extent)
@@ -51,9 +54,9 @@ with left:
 with right:
     charts.bars(
         "By token kind",
-        data.query(spend.by_token_kind(filters, spec_id)),
+        data.query(spend.by_token_kind(filters, spec_id, measure)),
         "token_kind",
-        "cost_usd",
+        measure,
         caption="Output includes any web searches.",
         empty="None of this usage has a cost.",
     )

@@ -2,7 +2,7 @@
 
 import streamlit as st
 
-from specmeter.dashboard import charts, data, parts, place, show
+from specmeter.dashboard import charts, data, parts, place, show, words
 from specmeter.instrumentation.estimates import OVERHEAD_LIMIT
 from specmeter.warehouse import work
 from specmeter.warehouse.views import tools
@@ -11,12 +11,11 @@ HIDDEN = ("result_tokens", "carried_tokens", "saved_tokens", "saved_usd")
 NO_MCP = "No MCP server was called."
 
 filters, _ = show.usage_or_stop()
-if "tool" in st.query_params:
-    server, tool = st.query_params.get("server") or None, st.query_params["tool"] or None
-    show.heading("/".join(filter(None, [server, tool])), "All tools", "tools")
+if names := place.opened(mcp_server="server", tool="tool"):
+    show.heading("/".join(filter(None, names.values())), "All tools", "tools")
     show.table(
         "Largest results",
-        data.query(tools.largest_results(filters, server, tool, 500)),
+        data.query(tools.largest_results(filters, names, 500)),
         relation="tool_calls",
         opens=place.open_conversation,
         caption="Click a row to open its conversation.",
@@ -33,11 +32,14 @@ if results.open:
     every = work.query("tools", filters)
     left, right = results.columns(2)
     with left:
+        # A flat plan charges nothing for them, but they still fill the context.
+        is_charged = show.measure(filters) == "cost_usd"
+        measure = "carried_usd" if is_charged else "carried_tokens"
         charts.bars(
-            "Carrying cost",
-            data.query(tools.carrying_costs(every)),
+            words.label(measure),
+            data.query(tools.carrying_costs(every, measure)),
             "name",
-            "carried_usd",
+            measure,
             opens=place.open_tool,
             caption="An estimate of sending each result again on every later turn.",
             empty="No tool reports the size of its results.",
@@ -65,12 +67,23 @@ if results.open:
 
 if servers.open:
     with servers:
-        parts.section("servers", filters, NO_MCP, hidden=HIDDEN)
-        parts.section("mcp", filters, NO_MCP, caption="By method and protocol version.")
+        parts.section("servers", filters, NO_MCP, opens=place.open_server, hidden=HIDDEN)
+        parts.section(
+            "mcp",
+            filters,
+            NO_MCP,
+            opens=place.open_server,
+            caption="By method and protocol version.",
+        )
 
 if context.open:
     with context:
         parts.section(
             "prompts", filters, "No call reports their size.", opens=place.narrow_to_specs
         )
-        parts.section("loaded", filters, "No conversation names the servers that it loaded.")
+        parts.section(
+            "loaded",
+            filters,
+            "No conversation names the servers that it loaded.",
+            opens=place.open_server,
+        )

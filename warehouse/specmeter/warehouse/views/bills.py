@@ -65,10 +65,32 @@ def waterfall(bridges: Rows, account: Account) -> Rows:
 def source(relation: str, month: dt.date, account: Account, *conditions: str) -> str:
     """SQL for the public rows behind a table of one account's month."""
     provider, name = map(literal, account)
-    where = [
-        f"month = {literal(month)}",
-        f"provider = {provider}",
-        f"account = {name}",
-        *conditions,
-    ]
+    return of_month(relation, month, f"provider = {provider}", f"account = {name}", *conditions)
+
+
+def of_month(relation: str, month: dt.date, *conditions: str) -> str:
+    where = [f"month = {literal(month)}", *conditions]
     return f"select * from {relation}\nwhere " + "\n    and ".join(where)
+
+
+def lines_source(day: dt.date, model: str | None, account: Account) -> str:
+    """SQL for the bill's own lines of a day and model."""
+    return of_month(
+        "bill_lines",
+        day.replace(day=1),
+        f"provider = {literal(account[0])}",
+        f"account in ({', '.join(map(literal, account[1].split(' + ')))})",
+        f"day = {literal(day)}",
+        *([f"model ilike {literal(model)}"] if model else []),
+        "kind <> 'estimate' and line_type <> 'other'",
+    )
+
+
+def files(month: dt.date) -> str:
+    """SQL for the imports with days in `month`, oldest first."""
+    first = f"date {literal(month)}"
+    return f"""
+        select * from bill_imports
+        where first_day <= last_day({first}) and last_day >= {first}
+        order by imported_at
+    """

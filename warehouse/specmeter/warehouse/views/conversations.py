@@ -16,6 +16,7 @@ _ID = "coalesce(conversation_id, lower(hex(trace_id)), call_id)"
 _CALLS = """(
     select *, nullif(sent_model, '') as model from stored_calls() where row_type = 'call'
 )"""
+_ON_PLAN = "if(billing_mode = 'plan', list_usd, 0)"
 _INPUT = "uncached_input_tokens + cache_read_tokens + cache_write_tokens"
 
 
@@ -48,7 +49,8 @@ def dearest(filters: Filters, condition: str, since: dt.datetime | None, most: i
             arg_min(agent, (started_at, call_id)) as agent,
             count(*) as calls,
             sum(cache_read_tokens) / nullif(sum({_INPUT}), 0) as cache_hit_ratio,
-            sum(cost_usd) as cost_usd
+            sum(cost_usd) as cost_usd,
+            sum({_ON_PLAN}) as plan_list_usd
         from {_CALLS}
         where {reports.where(filters, "started_at")} and {condition}
             {f"and started_at >= {literal(since)}" if since else ""}
@@ -79,12 +81,18 @@ def totals(conversation: Conversation) -> str:
             count(*) as calls,
             count(*) - count(cost_usd) as unpriced_calls,
             sum(cost_usd) as cost_usd,
+            sum(list_usd) as list_usd,
+            sum({_ON_PLAN}) as plan_list_usd,
             sum(cache_read_tokens) / nullif(sum({_INPUT}), 0) as cache_hit_ratio,
-            (select coalesce(sum(excess_cost_usd), 0) from {_misses(conversation)})
-                as excess_cost_usd,
+            coalesce(sum(excess_cost_usd), 0) as excess_cost_usd,
+            coalesce(sum(plan_excess_usd), 0) as plan_excess_usd,
             date_diff('millisecond', min(started_at), max(coalesce(ended_at, started_at)))
                 as duration_ms
         from {_calls(conversation)}
+        left join (
+            select call_id, excess_cost_usd, plan_list_usd as plan_excess_usd
+            from {_misses(conversation)}
+        ) using (call_id)
     """
 
 
@@ -96,12 +104,13 @@ def turns(conversation: Conversation) -> str:
             started_at, spec_id, agent, model, purpose,
             uncached_input_tokens, cache_read_tokens, cache_write_tokens, output_tokens,
             {_INPUT} + coalesce(output_tokens, 0) as tokens,
-            cost_usd, cause, detail, lost_tokens, excess_cost_usd, idle_seconds, lifetime_seconds,
-            call_id
+            cost_usd, {_ON_PLAN} as plan_list_usd,
+            cause, detail, lost_tokens, excess_cost_usd, plan_excess_usd, idle_seconds,
+            lifetime_seconds, call_id
         from {_calls(conversation)}
         left join (
             select call_id, cause, detail, lost_tokens, excess_cost_usd, idle_seconds,
-                lifetime_seconds
+                lifetime_seconds, plan_list_usd as plan_excess_usd
             from {_misses(conversation)}
             where lost_tokens > 0
         ) using (call_id)

@@ -5,7 +5,7 @@ import datetime as dt
 from collections.abc import Mapping
 from typing import Any
 
-from specmeter.warehouse import reports
+from specmeter.warehouse import findings, reports
 from specmeter.warehouse.budgets.accounts import RECENT
 from specmeter.warehouse.dimensions import COLUMNS, PERIODS
 from specmeter.warehouse.engine import literal, over
@@ -96,6 +96,25 @@ def measure(total: Mapping[str, Any]) -> str:
     return "list_usd" if total["plan_list_usd"] and not total["cost_usd"] else "cost_usd"
 
 
+def valued(select: str, measure: str) -> str:
+    """`select`, taking `measure` for the cost of `usage_detail`."""
+    if measure == "cost_usd":
+        return select
+    return over(
+        select, usage_detail=f"(select * replace ({measure} as cost_usd) from usage_detail)"
+    )
+
+
+def largest_findings(filters: Filters, most: int) -> str:
+    """SQL for the `most` largest findings, with the count and the sums of them all."""
+    return f"""
+        select *, sum(plan_list_usd) over () as total_list_usd
+        from ({findings.ranked(filters, totals=True)})
+        order by rank
+        limit {most:d}
+    """
+
+
 def over_time(
     filters: Filters, period: str, dimension: str, parts: int = 5, measure: str = "cost_usd"
 ) -> str:
@@ -143,7 +162,7 @@ def ranking(filters: Filters, dimension: str, most: int = 7, measure: str = "cos
     """
 
 
-def by_token_kind(filters: Filters, spec_id: str | None) -> str:
+def by_token_kind(filters: Filters, spec_id: str | None, measure: str = "cost_usd") -> str:
     """SQL for one SPEC's cost by token kind. Output takes what the input leaves of the cost."""
     return f"""
         with priced as (
@@ -154,10 +173,10 @@ def by_token_kind(filters: Filters, spec_id: str | None) -> str:
                 sum(cache_read_tokens) as reads,
                 sum(cache_write_tokens) as writes,
                 coalesce(sum(cache_write_long_tokens), 0) as long_writes,
-                sum(cost_usd) as cost_usd
+                sum({measure}) as cost_usd
             from (select *, nullif(sent_model, '') as model from stored_calls())
             where {reports.where(filters, "started_at")} and {equals("spec_id", spec_id)}
-                and row_type in ('call', 'remainder') and cost_usd > 0
+                and row_type in ('call', 'remainder') and {measure} > 0
             group by all
         ),
         kinds as (
@@ -171,7 +190,7 @@ def by_token_kind(filters: Filters, spec_id: str | None) -> str:
         )
         select
             unnest(['uncached_input', 'cache_read', 'cache_write', 'output']) as token_kind,
-            unnest([input, read, write, output]) as cost_usd
+            unnest([input, read, write, output]) as {measure}
         from kinds
         where output is not null
     """

@@ -1,6 +1,7 @@
-"""Rankings of the tools in `work.query("tools", ...)`, and the calls of one."""
+"""Rankings of the tools in `work.query("tools", ...)`, and the calls and decisions behind a row."""
 
 import dataclasses
+from collections.abc import Mapping
 
 from specmeter.warehouse import reports
 from specmeter.warehouse.reports import Filters
@@ -10,19 +11,19 @@ _LABEL = "concat_ws('/', mcp_server, tool)"
 _CONVERSATION = "coalesce(conversation_id, trace_id)"
 
 
-def carrying_costs(tools: str, most: int = 7) -> str:
+def carrying_costs(tools: str, measure: str, most: int = 7) -> str:
     """SQL for the `most` dearest tools to carry, and the rest as "other"."""
     return f"""
         select
             if(place > {most}, 'other', {_LABEL}) as name,
-            sum(carried_usd) as carried_usd,
+            sum({measure}) as {measure},
             place > {most} as is_folded,
             any_value(mcp_server) filter (where place <= {most}) as mcp_server,
             any_value(tool) filter (where place <= {most}) as tool
         from (
-            select *, row_number() over (order by carried_usd desc, mcp_server, tool) as place
+            select *, row_number() over (order by {measure} desc, mcp_server, tool) as place
             from ({tools})
-            where carried_usd > 0
+            where {measure} > 0
         )
         group by all
         order by min(place)
@@ -40,18 +41,35 @@ def overhead_ratios(tools: str, most: int = 8) -> str:
     """
 
 
-def largest_results(filters: Filters, server: str | None, tool: str | None, most: int) -> str:
-    """SQL for a tool's calls. They have the models and teams of their conversation."""
-    own = [pair for pair in filters.patterns if pair[0] in ("spec", "agent")]
-    where = reports.where(dataclasses.replace(filters, patterns=own), "started_at")
-    if rest := [pair for pair in filters.patterns if pair not in own]:
-        calls = f"select {_CONVERSATION} from calls where {reports.where(Filters(patterns=rest))}"
-        where += f" and {_CONVERSATION} in ({calls})"
+def largest_results(filters: Filters, names: Mapping[str, str | None], most: int) -> str:
+    """SQL for the calls of an `mcp_server`, or of one `tool`."""
     return f"""
-        select started_at, spec_id, agent, result_tokens, duration_ms, error_type,
+        select started_at, spec_id, agent, tool, result_tokens, duration_ms, error_type,
             {_CONVERSATION} as conversation_id
         from tool_calls
-        where {where} and {equals("mcp_server", server)} and {equals("tool", tool)}
+        where {_where(filters, "started_at", names)}
         order by result_tokens desc nulls last, started_at desc
         limit {most:d}
     """
+
+
+def decisions(filters: Filters, names: Mapping[str, str | None], most: int) -> str:
+    """SQL for the decisions of a `gate` and `owasp_class`: the blocks, then the latest."""
+    return f"""
+        select decided_at, spec_id, agent, guardrail, decision, tool,
+            {_CONVERSATION} as conversation_id
+        from guardrail_decisions
+        where {_where(filters, "decided_at", names)}
+        order by decision = 'block' desc, decided_at desc
+        limit {most:d}
+    """
+
+
+def _where(filters: Filters, time: str, names: Mapping[str, str | None]) -> str:
+    """For rows that have the models and teams of their conversation."""
+    own = [pair for pair in filters.patterns if pair[0] in ("spec", "agent")]
+    where = [reports.where(dataclasses.replace(filters, patterns=own), time)]
+    if rest := [pair for pair in filters.patterns if pair not in own]:
+        calls = f"select {_CONVERSATION} from calls where {reports.where(Filters(patterns=rest))}"
+        where.append(f"{_CONVERSATION} in ({calls})")
+    return " and ".join([*where, *(equals(*pair) for pair in names.items())])
