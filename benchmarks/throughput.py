@@ -15,7 +15,7 @@ import click
 from tabulate import tabulate
 
 from benchmarks.simulated_spans import Simulation
-from specmeter.warehouse import reader
+from specmeter.warehouse import inbox, reader
 from specmeter.warehouse.store import manifest
 from tests.support import server
 
@@ -71,7 +71,7 @@ def _seconds_to_queryable(running: server.Running, bodies: Sequence[bytes], toke
     began = time.perf_counter()
     with ThreadPoolExecutor(_SENDERS) as senders:
         list(senders.map(send, bodies))
-    running.wait_until_loaded()
+    server.wait_for(lambda: not inbox.waiting(running.home), timeout=600)
     assert reader.query(running.home, _TOKENS).rows == [(tokens,)]
     return time.perf_counter() - began
 

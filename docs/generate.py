@@ -1,5 +1,6 @@
 """Writes the schema and command references: `make docs`. A test fails when they are stale."""
 
+import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,12 +19,9 @@ _COLUMNS = """
 """
 
 
-def pages() -> dict[Path, str]:
-    folder = Path(__file__).parent
-    return {
-        folder / "schema.md": "\n".join(_schema()),
-        folder / "cli.md": "\n".join([_GENERATED, "# Commands\n", *_help(specmeter, None)]),
-    }
+def main(folder: Path) -> None:
+    (folder / "schema.md").write_text("\n".join(_schema()))
+    (folder / "cli.md").write_text("\n".join([_GENERATED, "# Commands\n", *_help(specmeter, None)]))
 
 
 def _schema() -> Iterator[str]:
@@ -53,5 +51,4 @@ def _help(
 
 
 if __name__ == "__main__":
-    for path, text in pages().items():
-        path.write_text(text)
+    main(Path(sys.argv[1]) if sys.argv[1:] else Path(__file__).parent)

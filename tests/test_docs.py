@@ -1,5 +1,6 @@
 import re
-import runpy
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -15,9 +16,14 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-def test_the_references_are_current():
-    for path, text in runpy.run_path(ROOT / "docs" / "generate.py")["pages"]().items():
-        assert path.read_text() == text, "run `make docs`"
+def test_the_references_are_current(tmp_path):
+    # In a process of its own, since click remembers how a command was first run.
+    subprocess.run([sys.executable, ROOT / "docs" / "generate.py", tmp_path], check=True)
+
+    for name in ("cli.md", "schema.md"):
+        assert (ROOT / "docs" / name).read_text() == (tmp_path / name).read_text(), (
+            "run `make docs`"
+        )
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

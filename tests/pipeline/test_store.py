@@ -52,7 +52,7 @@ def test_a_duckdb_1_client_reads_every_relation(warehouse):
     """
 
     command = [sys.executable, "-c", program, warehouse.home.warehouse, *names]
-    sizes = subprocess.check_output(command, env={"PYTHONPATH": old})
+    sizes = subprocess.check_output(command, env={"PYTHONPATH": old}, timeout=120)
 
     assert json.loads(sizes) == [len(warehouse.rows(f"from {name}")) for name in names]
 
