@@ -12,6 +12,7 @@ import pytest
 from specmeter.instrumentation import names
 from specmeter.warehouse import jobs
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.store import index
 from tests.support import telemetry
 from tests.support.telemetry import CLAUDE_CODE, SONNET, event, point, span
 from tests.support.warehouse import opened
@@ -136,7 +137,11 @@ def draw(chance, count, world):
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_any_order_batching_and_repetition_equals_one_rebuild(warehouse, tmp_path, seed):
+def test_any_order_batching_and_repetition_equals_one_rebuild(
+    warehouse, tmp_path, seed, monkeypatch
+):
+    if seed % 2:
+        monkeypatch.setattr(index, "_MANY_KEYS", 0)  # Look keys up as a large batch does.
     chance = random.Random(seed)
     records = [r for world in range(60) for r in draw(chance, chance.randint(5, 40), world)]
     with opened(Home(tmp_path / "rebuilt")) as rebuilt:

@@ -112,6 +112,14 @@ def test_a_loader_that_dies_at_any_step_loses_and_repeats_nothing(home, monkeypa
     assert reader.query(home, "select agent, output_tokens from spec_usage").rows == [("lead", 3)]
 
 
+def test_small_segments_are_merged_after_batches_that_touch_nothing_stored(warehouse):
+    for batch in range(8):
+        warehouse.load(span(f"plain{batch}", {}, trace=f"t{batch}"))
+
+    assert len(manifest.load(warehouse.home).segments) == 1
+    assert warehouse.value("select count(*) from spans") == 8
+
+
 def test_a_home_can_be_moved_to_any_path(home, tmp_path):
     inbox.post(home, calls(0, 3))
     loader.drain(home)

@@ -80,14 +80,12 @@ class Engine:
 
     def value(self, sql: str) -> Any:
         """The one value that `sql` selects."""
-        return self.run(sql).fetchone()[0]
+        return self.run(sql).fetchall()[0][0]
 
     def table(self, name: str, select: str, parameters: Mapping[str, object] | None = None) -> int:
         """Keep the rows of `select` under `name`, and count them."""
-        count: int = self.run(f"create or replace table {name} as {select}", parameters).fetchone()[
-            0
-        ]
-        return count
+        ((count,),) = self.run(f"create or replace table {name} as {select}", parameters).fetchall()
+        return int(count)
 
     def view(self, name: str, select: str) -> None:
         self.run(f"create or replace view {name} as {select}")

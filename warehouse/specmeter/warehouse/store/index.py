@@ -25,6 +25,8 @@ _GROUP_BITS = np.uint64(files.MAX_GROUPS - 1)
 # A fingerprint matters only where some report lacks an id, so those have a key of their own.
 _NAMELESS = np.uint64(0x9E3779B97F4A7C00)
 _FINGERPRINTS = ("fingerprint", "next_fingerprint")
+# For so many keys, one pass over an index through a sieve beats a search for each.
+_MANY_KEYS, _SIEVE_BITS = 4000, 22
 _SHARED = ("trace", "record", "id", "request")
 
 
@@ -64,8 +66,9 @@ def related(
 
     while len(wanted):
         news = []
+        groups_in = _finder(wanted)
         for place, index in enumerate(indexes):
-            groups = [g for g in _groups(index, wanted) if (place, g) not in fetched]
+            groups = [g for g in groups_in(index) if (place, g) not in fetched]
             if groups:
                 fetched.update((place, group) for group in groups)
                 news.append(store.read_fields(segments[place].files["records"], groups))
@@ -115,8 +118,24 @@ def _wanted(records: Keys) -> Hashes:
     return np.asarray(wanted[wanted != 0] & ~_GROUP_BITS)
 
 
-def _groups(index: Hashes, wanted: Hashes) -> list[int]:
-    """The row groups that hold any of the sorted keys `wanted`."""
+def _finder(wanted: Hashes) -> Callable[[Hashes], list[int]]:
+    """A function that gives the row groups of an index that hold any of the sorted `wanted`."""
+    if len(wanted) < _MANY_KEYS:
+        return lambda index: _searched(index, wanted)
+    sieve = np.zeros(2**_SIEVE_BITS, bool)
+    shift = np.uint64(64 - _SIEVE_BITS)
+    sieve[wanted >> shift] = True
+
+    def sifted(index: Hashes) -> list[int]:
+        entries = np.asarray(index)[sieve.take((index >> shift).view(np.int64))]
+        return list(
+            _distinct(entries[_among(entries & ~_GROUP_BITS, wanted)] & _GROUP_BITS).tolist()
+        )
+
+    return sifted
+
+
+def _searched(index: Hashes, wanted: Hashes) -> list[int]:
     places = np.searchsorted(index, wanted)
     groups: set[int] = set()
     while len(places := places[places < len(index)]):

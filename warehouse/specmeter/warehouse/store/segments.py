@@ -44,7 +44,12 @@ class Segments:
     def amend(self, manifest: Manifest, relation: str, resolved: str) -> None:
         """Replace the stored rows of the records in `resolved` with the engine's."""
         firsts = [segment.first for segment in manifest.segments]
-        stored = f"select * from stored_{relation} where seq in (select seq from {resolved})"
+        earliest = self._engine.value(f"select min(seq) from {resolved}")
+        names = [
+            s.files[relation] for s in manifest.segments if s.end > earliest and relation in s.files
+        ]
+        files = self._store.scan(names or [manifest.tables[relation]])
+        stored = f"select * from {files} where seq in (select seq from {resolved})"
         current = f"select * from {relation} where seq < {manifest.end}"
         changed = self._engine.run(
             f"""select distinct seq from (
