@@ -1,29 +1,22 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from specmeter.warehouse import settings
 from tests.support import corpus
+from tests.support.pages import DOCS, ROOT, blocks
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
 
 
 def test_the_references_are_current(tmp_path):
     # In a process of its own, since click remembers how a command was first run.
-    subprocess.run([sys.executable, ROOT / "docs" / "generate.py", tmp_path], check=True)
+    subprocess.run([sys.executable, DOCS / "generate.py", tmp_path], check=True)
 
     for name in ("cli.md", "schema.md"):
-        assert (ROOT / "docs" / name).read_text() == (tmp_path / name).read_text(), (
-            "run `make docs`"
-        )
+        assert (DOCS / name).read_text() == (tmp_path / name).read_text(), "run `make docs`"
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
