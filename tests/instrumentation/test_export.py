@@ -12,7 +12,8 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.trace import Link
 
-from specmeter.instrumentation import agent, child_environment, record, sender, setup, spec
+from specmeter.instrumentation import agent, child_environment, record, setup, spec
+from specmeter.instrumentation.export import sender
 from tests.support import emitted, loopback
 
 CALL = f"""

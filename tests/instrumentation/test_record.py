@@ -15,7 +15,8 @@ from opentelemetry import baggage
 
 from specmeter.cli.demo import stand_in
 from specmeter.cli.demo.provider import Provider, Reply
-from specmeter.instrumentation import agent, digests, labels, record, spec
+from specmeter.instrumentation import agent, digests, record, spec
+from specmeter.instrumentation.tracing import labels
 from tests.support import emitted, loopback
 
 COUNTS = (

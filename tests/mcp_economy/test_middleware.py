@@ -8,8 +8,8 @@ import pytest
 import toon_format
 from mcp import Client
 
-from specmeter.instrumentation import spans
 from specmeter.instrumentation.mcp_economy import Workflow, shrink, shrinker
+from specmeter.instrumentation.tracing import spans
 from tests.support.mcp_shop import invoices, shop
 
 pytestmark = pytest.mark.anyio

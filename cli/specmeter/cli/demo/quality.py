@@ -15,7 +15,8 @@ from specmeter import instrumentation as meter
 from specmeter.cli.demo.clock import SimulatedLoop
 from specmeter.cli.demo.context import message, text
 from specmeter.cli.demo.provider import Entry, Provider, Reply
-from specmeter.instrumentation import digests, names, spans
+from specmeter.instrumentation import digests, names
+from specmeter.instrumentation.tracing import spans
 from specmeter.warehouse.errors import SpecmeterError
 
 DEVELOPER = "triage-bot"

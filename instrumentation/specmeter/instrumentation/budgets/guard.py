@@ -6,20 +6,13 @@ import time
 from collections import deque
 from pathlib import Path
 
-from specmeter.instrumentation import (
-    account,
-    checkout,
-    exporters,
-    labels,
-    names,
-    posting,
-    spans,
-    telemetry,
-)
+from specmeter.instrumentation import account, checkout, names, posting
 from specmeter.instrumentation.budgets import asking, handoff
 from specmeter.instrumentation.budgets.assessment import Work
 from specmeter.instrumentation.budgets.rules import Standing
 from specmeter.instrumentation.budgets.watch import Stop, Watch
+from specmeter.instrumentation.export import exporters, telemetry
+from specmeter.instrumentation.tracing import labels, spans
 
 _FRESH_SECONDS = 1
 _UNREACHABLE_SECONDS = 30

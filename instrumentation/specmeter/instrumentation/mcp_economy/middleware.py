@@ -3,12 +3,13 @@
 import dataclasses
 from typing import Any
 
-from specmeter.instrumentation import mcp_spans, names
+from specmeter.instrumentation import names
 from specmeter.instrumentation.mcp_economy.menu import Levers
 from specmeter.instrumentation.mcp_economy.schemas import Json
 from specmeter.instrumentation.mcp_economy.shrinker import Shrinker
 from specmeter.instrumentation.mcp_economy.workflow import Gate, Workflow
-from specmeter.instrumentation.mcp_spans import AnyServer, Next
+from specmeter.instrumentation.tracing import mcp_spans
+from specmeter.instrumentation.tracing.mcp_spans import AnyServer, Next
 
 
 def shrink(

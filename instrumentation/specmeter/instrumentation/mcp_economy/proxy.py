@@ -15,11 +15,12 @@ from typing import Any
 
 from opentelemetry import propagate, trace
 
-from specmeter.instrumentation import checkout, labels, mcp_spans, names, spans
+from specmeter.instrumentation import checkout, names
 from specmeter.instrumentation.mcp_economy import results, upstream
 from specmeter.instrumentation.mcp_economy.menu import Levers
 from specmeter.instrumentation.mcp_economy.schemas import Json
 from specmeter.instrumentation.mcp_economy.shrinker import Shrinker
+from specmeter.instrumentation.tracing import labels, mcp_spans, spans
 
 _SERVER_META = "io.modelcontextprotocol/serverInfo"
 _INTERNAL_ERROR = -32603
@@ -36,7 +37,7 @@ def run(target: upstream.Target, levers: Levers) -> int:
     async def main() -> int:
         async with upstream.connect(target) as server:
             # After the server has started: its environment stays as it is, and both load at once.
-            from specmeter.instrumentation.telemetry import setup
+            from specmeter.instrumentation.export.telemetry import setup
 
             setup(os.environ.get("OTEL_SERVICE_NAME") or "specmeter-mcp-proxy")
             await _Proxy(server, levers).serve()

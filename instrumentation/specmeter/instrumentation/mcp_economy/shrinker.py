@@ -8,10 +8,11 @@ from typing import NamedTuple
 
 from opentelemetry import trace
 
-from specmeter.instrumentation import digests, estimates, names, spans
+from specmeter.instrumentation import digests, estimates, names
 from specmeter.instrumentation.mcp_economy import groups, levers, results, schemas
 from specmeter.instrumentation.mcp_economy.menu import REST, SELECT, Levers, Menu, Offer, whole_list
 from specmeter.instrumentation.mcp_economy.schemas import Json
+from specmeter.instrumentation.tracing import spans
 
 Send = Callable[[str, Json], Awaitable[Json]]
 

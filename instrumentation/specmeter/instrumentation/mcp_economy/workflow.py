@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any
 
-from specmeter.instrumentation import spans
 from specmeter.instrumentation.mcp_economy import menu, results
 from specmeter.instrumentation.mcp_economy.schemas import Json
+from specmeter.instrumentation.tracing import spans
 
 # The least recently used run beyond these starts again from the initial state.
 MAX_RUNS = 100_000

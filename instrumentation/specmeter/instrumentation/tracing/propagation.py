@@ -11,7 +11,8 @@ from opentelemetry import baggage, trace
 from opentelemetry.context import Context
 from opentelemetry.propagators import textmap
 
-from specmeter.instrumentation import labels, names, spans
+from specmeter.instrumentation import names
+from specmeter.instrumentation.tracing import labels, spans
 
 
 @functools.cache

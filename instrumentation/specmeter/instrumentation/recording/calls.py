@@ -5,9 +5,11 @@ import inspect
 from collections.abc import Awaitable, Callable, Mapping
 from typing import Any, TypeVar, cast
 
-from specmeter.instrumentation import names, providers, spans, streams
-from specmeter.instrumentation.model_call import ModelCall
-from specmeter.instrumentation.providers import Facts
+from specmeter.instrumentation import names
+from specmeter.instrumentation.recording import providers, streams
+from specmeter.instrumentation.recording.model_call import ModelCall
+from specmeter.instrumentation.recording.providers import Facts
+from specmeter.instrumentation.tracing import spans
 
 Subject = TypeVar("Subject")
 

@@ -15,7 +15,8 @@ from opentelemetry.sdk.metrics.export import MetricExportResult, MetricsData
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.sdk.trace.export import SpanExportResult
 
-from specmeter.instrumentation import exporters, spans
+from specmeter.instrumentation.export import exporters
+from specmeter.instrumentation.tracing import spans
 
 # Spans with usage may fill the queue; others give way to them once it is a third full.
 CAPACITY = 30_000

@@ -9,7 +9,7 @@ from opentelemetry import context as contexts
 from opentelemetry import trace
 from opentelemetry.context import Context
 
-from specmeter.instrumentation import spans
+from specmeter.instrumentation.tracing import spans
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

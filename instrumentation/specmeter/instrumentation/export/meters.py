@@ -11,8 +11,10 @@ from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import ReadableSpan
 from opentelemetry.trace import SpanKind
 
-from specmeter.instrumentation import names, scrub, spans
-from specmeter.instrumentation.labels import Tally
+from specmeter.instrumentation import names
+from specmeter.instrumentation.export import scrub
+from specmeter.instrumentation.tracing import spans
+from specmeter.instrumentation.tracing.labels import Tally
 
 INFERENCES = ("chat", "generate_content", "text_completion", "embeddings")
 

@@ -6,8 +6,9 @@ from typing import overload
 from opentelemetry import context as contexts
 from opentelemetry import trace
 
-from specmeter.instrumentation import labels, names, spans
-from specmeter.instrumentation.blocks import Block, Function, Run
+from specmeter.instrumentation import names
+from specmeter.instrumentation.tracing import labels, spans
+from specmeter.instrumentation.tracing.blocks import Block, Function, Run
 
 
 def spec(spec_id: str | None, *, phase: str | None = None) -> Block:

@@ -4,7 +4,7 @@ import weakref
 from collections.abc import AsyncIterator, Iterator
 from typing import Any
 
-from specmeter.instrumentation.model_call import ModelCall
+from specmeter.instrumentation.recording.model_call import ModelCall
 
 
 def watch(stream: Any, call: ModelCall) -> Any:

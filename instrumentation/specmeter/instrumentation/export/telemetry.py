@@ -12,9 +12,10 @@ from opentelemetry.sdk.resources import SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
-from specmeter.instrumentation import account, checkout, children, labels, names, propagation, spans
-from specmeter.instrumentation.processor import Processor
-from specmeter.instrumentation.sender import PATIENCE_SECONDS
+from specmeter.instrumentation import account, checkout, names
+from specmeter.instrumentation.export.processor import Processor
+from specmeter.instrumentation.export.sender import PATIENCE_SECONDS
+from specmeter.instrumentation.tracing import children, labels, propagation, spans
 
 
 class Telemetry:

@@ -19,7 +19,7 @@ from opentelemetry import context as contexts
 from opentelemetry import trace
 from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapPropagator
 
-from specmeter.instrumentation import labels, spans
+from specmeter.instrumentation.tracing import labels, spans
 
 _RESOURCE = "OTEL_RESOURCE_ATTRIBUTES"
 _POOLS = ("concurrent.futures", "multiprocessing.pool")

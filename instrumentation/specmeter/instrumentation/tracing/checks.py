@@ -5,7 +5,8 @@ from typing import Literal
 
 from opentelemetry import trace
 
-from specmeter.instrumentation import names, spans
+from specmeter.instrumentation import names
+from specmeter.instrumentation.tracing import spans
 
 
 def evaluation(

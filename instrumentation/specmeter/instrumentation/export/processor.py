@@ -14,9 +14,12 @@ from opentelemetry.context import Context
 from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, Resource
 from opentelemetry.sdk.trace import ReadableSpan, Span, SpanProcessor
 
-from specmeter.instrumentation import labels, model_call, names, scrub, spans
-from specmeter.instrumentation.meters import INFERENCES, Meters
-from specmeter.instrumentation.sender import PATIENCE_SECONDS, Sender
+from specmeter.instrumentation import names
+from specmeter.instrumentation.export import scrub
+from specmeter.instrumentation.export.meters import INFERENCES, Meters
+from specmeter.instrumentation.export.sender import PATIENCE_SECONDS, Sender
+from specmeter.instrumentation.recording import model_call
+from specmeter.instrumentation.tracing import labels, spans
 
 _AI_PREFIXES = ("gen_ai.", "llm.", "mcp.", "embedding.", "openinference.", "traceloop.", "ai.")
 

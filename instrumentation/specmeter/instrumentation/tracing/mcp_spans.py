@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from opentelemetry import trace
 
-from specmeter.instrumentation import digests, names, spans
+from specmeter.instrumentation import digests, names
+from specmeter.instrumentation.tracing import spans
 
 if TYPE_CHECKING:
     from mcp import Client

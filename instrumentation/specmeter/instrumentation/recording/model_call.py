@@ -7,8 +7,10 @@ from collections.abc import Iterator
 from opentelemetry import context as contexts
 from opentelemetry import trace
 
-from specmeter.instrumentation import labels, names, providers, spans, stagger
-from specmeter.instrumentation.providers import Facts
+from specmeter.instrumentation import names, stagger
+from specmeter.instrumentation.recording import providers
+from specmeter.instrumentation.recording.providers import Facts
+from specmeter.instrumentation.tracing import labels, spans
 
 unfinished: set["ModelCall"] = set()
 if hasattr(os, "register_at_fork"):

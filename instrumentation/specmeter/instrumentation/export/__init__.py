@@ -1,0 +1,1 @@
+"""From `setup` to the collector: labelling, scrubbing, measuring and sending spans."""

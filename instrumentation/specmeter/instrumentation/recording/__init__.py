@@ -1,0 +1,1 @@
+"""Turning a model's request and response into a span."""
