@@ -67,4 +67,4 @@ def test_the_two_commands_show_every_section_and_each_column_is_explained(played
         assert set(reader.query(home, each.select).columns) <= explained, name
     (loaded, _) = json.loads(run(home, "tools", "loaded", "--format", "json"))
     assert (loaded["mcp_server"], loaded["calls"]) == ("wiki", 0)
-    assert "within these filters" in run(home, "layers", "loops", "--agent", "nobody")
+    assert "within these filters" in run(home, "layers", "delegation", "--agent", "triage")

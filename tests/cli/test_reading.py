@@ -1,6 +1,7 @@
 """report, sql, export, explain, doctor, assign and rebuild, as a user runs them."""
 
 import csv
+import datetime as dt
 import json
 import shutil
 from decimal import Decimal
@@ -9,9 +10,9 @@ import duckdb
 import pytest
 
 from specmeter.collector import loader
-from specmeter.warehouse import inbox
+from specmeter.warehouse import inbox, reader, reports
 from specmeter.warehouse.home import Home
-from tests.support import server, shell
+from tests.support import corpus, server, shell
 from tests.support.telemetry import span, usage
 
 HOSTILE = "=cmd|' /C calc'!A0\x1b[2J"
@@ -155,6 +156,68 @@ def test_doctor_gives_each_gap_a_next_step(specmeter):
 
 def test_an_empty_home_says_how_to_start(tmp_path):
     environment = server.environment(tmp_path, Home(tmp_path / "new"))
+    what_ifs = [f"advise --what-if {change}" for change in ("cache", "batch", "model=haiku")]
 
-    for command in ("report", "doctor"):
-        assert "specmeter import" in shell.specmeter(environment, command).stdout
+    for command in ("report", "doctor", "advise", "cache", "tools", "layers", *what_ifs):
+        assert "specmeter import" in shell.specmeter(environment, *command.split()).stdout, command
+
+
+def test_a_filter_that_matches_nothing_is_not_a_clean_result(specmeter):
+    assert specmeter("advise", "--spec", "SPEC-A-001") == "No findings.\n"
+    for command in ("advise", "cache", "tools"):
+        assert specmeter(command, "--spec", "SPEC-A").startswith("No usage matches")
+
+
+def test_report_groups_by_conversation_and_keeps_the_dearest(specmeter):
+    assert costs(specmeter, "conversation_id", "--by", "conversation") == [
+        *[("talk-c", "0.3"), ("talk-b", "0.1"), ("talk-a", "0.048"), ("talk-d", None)]
+    ]
+    india = ("--by", "day", "--tz", "Asia/Kolkata")
+    assert costs(specmeter, "day", *india, "--top", "1") == [("2026-12-11", "0.3")]
+    lines = specmeter("report", "--by", "spec", "--top", "1").splitlines()
+    assert [(line.split()[0], line.split()[-2]) for line in lines[2:4]] == [
+        *[("SPEC-B-001", "0.4000"), ("total", "0.4480")]
+    ]
+
+
+@pytest.mark.parametrize("case", ["claude-code-all-signals", "claude-code-metrics-cumulative"])
+def test_conversations_add_up_to_the_total(warehouse, case):
+    warehouse.load(*corpus.requests("otlp", case))
+
+    def report(*by):
+        return reader.query(warehouse.home, reports.usage(by, reports.Filters())).records()
+
+    (total,) = report()
+    for measure in total.keys() - {"cache_hit_ratio"}:
+        assert sum(row[measure] or 0 for row in report("conversation")) == total[measure], measure
+
+
+def test_by_takes_commas_or_repeats_in_every_command(specmeter):
+    for command in ("report", "cache"):
+        listed = specmeter(command, "--by", "model,spec")
+        assert listed.split()[:2] == ["model", "spec_id"]
+        assert specmeter(command, "--by", "model", "--by", "spec") == listed
+
+
+def test_days_may_be_words_or_far_away(specmeter):
+    before, yesterday = dt.datetime.now(dt.UTC), reports.day("Yesterday", "Pacific/Kiritimati")
+    moments = (before, dt.datetime.now(dt.UTC))
+    assert yesterday in {(now + dt.timedelta(hours=14 - 24)).date() for now in moments}
+    ever = ("--since", "0001-01-01", "--until", "9999-12-31", "--tz", "America/New_York")
+    assert specmeter("report", *ever).splitlines()[:6] == specmeter("report").splitlines()[:6]
+    assert "not a day like" in specmeter("report", "--since", "01/12/2026", fails=True)
+
+
+def test_under_a_flat_plan_report_shows_the_value_of_each_row(specmeter, home):
+    home.settings.write_text('[[billing]]\naccount = "seats"\nplan = "Claude Max"')
+
+    heading, _, first, *_ = specmeter("report", "--by", "spec").splitlines()
+
+    row = dict(zip(heading.split(), first.split(), strict=True))
+    assert (row["spec_id"], row["cost_usd"], row["list_usd"]) == ("SPEC-B-001", "0.0000", "0.4000")
+
+
+def test_doctor_says_whether_a_server_is_running(tmp_path):
+    with server.serve(tmp_path) as running:
+        assert "Server: running" in shell.specmeter(running.env, "doctor").stdout
+    assert "Server: not running" in shell.specmeter(running.env, "doctor").stdout

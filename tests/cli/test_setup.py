@@ -122,6 +122,8 @@ def test_claude_code_keeps_its_settings_but_not_another_backends_key(user):
     assert path.read_text().startswith(THEIRS["claude-code"].partition('"env"')[0])
     assert "- env.OTEL_EXPORTER_OTLP_HEADERS\n" in output
     assert "went elsewhere before" in output
+    assert output.count(" hook --agent") == 1
+    assert "+ hooks (SessionStart, UserPromptSubmit, " in output
 
 
 @pytest.mark.parametrize(

@@ -207,16 +207,9 @@ def test_the_commands_show_what_the_relations_hold(demo):
 
 @pytest.mark.parametrize(
     ("change", "message"),
-    [("faster", "Choose cache"), ("model=nothing", "no price on"), ("profile=x", "not one of")],
+    [("faster", "choose cache"), ("model=nothing", "no price on"), ("profile=x", "not one of")],
 )
 def test_a_bad_what_if_names_the_cause(demo, change, message):
     done = run(advise, demo[0], "--what-if", change)
     assert done.exit_code
     assert message in f"{done.output}{done.exception}"
-
-
-def test_an_empty_home_says_so(home):
-    assert run(cache_command, home).output == "No usage yet.\n"
-    assert run(advise, home).output == "No findings.\n"
-    for change in ("cache", "batch", "model=haiku"):
-        assert "no calls" in run(advise, home, "--what-if", change).output

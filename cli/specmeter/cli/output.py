@@ -1,4 +1,4 @@
-"""`--format`, shared by every command that prints rows."""
+"""Printing rows, and the `--format` of every command that does."""
 
 import datetime as dt
 import re
@@ -40,6 +40,20 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda found: repr(found[0])[1:-1], text)
 
 
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def with_gaps(rows: Rows, columns: Sequence[str]) -> Rows:
+    """Only `columns`, and those of flat plans and unpriced usage if they hold anything."""
+    gaps = [
+        name
+        for at, name in enumerate(rows.columns)
+        if name.startswith(("plan_list_usd", "unpriced_")) and any(row[at] for row in rows.rows)
+    ]
+    return rows.only([*columns, *gaps])
+
+
 def _table(rows: Rows) -> str:
     from tabulate import tabulate
 
@@ -71,6 +85,8 @@ def _cell(column: str, value: object, places: int) -> str:
             return usd(value, places)
         case float() if column.endswith("_ratio"):
             return f"{value:.1%}"
+        case float() if "sends" in column:
+            return f"{value:.2f}"
         case dt.datetime():
             return value.isoformat(" ", "seconds")
     return printable(str(spell(value)))

@@ -1,12 +1,13 @@
 """Prints sections of `warehouse.work`, for `tools` and `layers`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
 import click
 
 from specmeter.cli import output
+from specmeter.cli.filters import Command, filter_options, why_empty
 from specmeter.warehouse.rows import Rows
 
 if TYPE_CHECKING:
@@ -17,13 +18,21 @@ _MOST_ROWS = 15
 _LEFT_OUT = ("result_tokens", "is_over_limit", "carried_tokens", "unpriced_calls")
 
 
+def options(names: Sequence[str]) -> Callable[[Command], Command]:
+    """The argument that names one of the sections, the filters and `--format`."""
+    choice = click.Choice(names, case_sensitive=False)
+    section = click.argument("section", type=choice, required=False, metavar="[SECTION]")
+    return lambda command: section(filter_options(output.format_option(command)))
+
+
 def show(names: Sequence[str], filters: "Filters", output_format: str) -> bool:
     """Print the sections that have rows; as JSON or CSV, the first. Says if a table was shown."""
     from specmeter.cli.state import current_home
     from specmeter.warehouse import reader, work
 
     selects = {name: work.query(name, filters) for name in names}
-    with reader.connect(current_home()) as snapshot:
+    home = current_home()
+    with reader.connect(home) as snapshot:
         if output_format != "table":
             output.show(reader.fetch(snapshot, selects[names[0]]), output_format)
             return False
@@ -42,7 +51,8 @@ def show(names: Sequence[str], filters: "Filters", output_format: str) -> bool:
         click.echo()
     if empty := [name for name, rows in found.items() if not rows.rows]:
         within = " within these filters" if filters.narrows else ""
-        click.echo(f"Nothing recorded{within} for: {', '.join(empty)}.")
+        said = f"Nothing recorded{within} for: {', '.join(empty)}."
+        click.echo(why_empty(home, filters, said) if len(empty) == len(names) else said)
     return len(empty) < len(names)
 
 

@@ -15,7 +15,6 @@ from typing import Any
 from specmeter.instrumentation import account, checkout, names, posting, spec_ids
 from specmeter.instrumentation.budgets import declared
 from specmeter.instrumentation.budgets.claude_code import Conversation
-from specmeter.instrumentation.posting import DEFAULT_ENDPOINT as DEFAULT_ENDPOINT
 
 DEFAULT_AGENT = "claude-code"
 # The events that the hook is installed for, in each agent's words.
@@ -56,7 +55,7 @@ def attempt(consequence: str, job: Callable[[], Any]) -> Any:
 
 def options(arguments: Sequence[str]) -> dict[str, str]:
     """The options by name. `--home` becomes this process's `$SPECMETER_HOME`."""
-    defaults = {"--agent": DEFAULT_AGENT, "--endpoint": DEFAULT_ENDPOINT}
+    defaults = {"--agent": DEFAULT_AGENT, "--endpoint": posting.DEFAULT_ENDPOINT}
     defaults |= {"--headers": "", "--home": ""}
     words = [
         word

@@ -1,9 +1,10 @@
 """What usage can be grouped by. `--help` imports this, so it imports nothing."""
 
-# Dimension -> its column in `usage`.
+# Dimension -> its column in `usage`, or for a conversation in `calls`.
 COLUMNS = {
     "spec": "spec_id",
     "agent": "agent",
+    "conversation": "conversation_id",
     "model": "model",
     "provider": "provider",
     "phase": "phase",

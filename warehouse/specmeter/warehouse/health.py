@@ -5,18 +5,27 @@ import time
 from collections.abc import Iterable
 
 import duckdb
+import filelock
 
+from specmeter.instrumentation import names
 from specmeter.warehouse import inbox, reader, refused
 from specmeter.warehouse.engine import model
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.table import Table
 from specmeter.warehouse.rows import Rows
 
-SENDERS = """
-    select service, user_name,
-        string_agg(distinct signal || 's', ', ' order by signal || 's') as signals,
+# Hooks and transcripts arrive as events, which would pass for the agent's own telemetry.
+SENDERS = f"""
+    select service, user_name, string_agg(distinct way, ', ' order by way) as signals,
         cast(sum(records) as bigint) as records, max(last_at) as last_at
-    from senders
+    from (
+        select *, case
+            when starts_with(scope, '{names.HOOK_SCOPE}.') then 'hooks'
+            when starts_with(scope, '{names.TRANSCRIPT_SCOPE}.') then 'transcripts'
+            else signal || 's'
+        end as way
+        from senders
+    )
     group by all
     order by last_at desc
 """
@@ -35,6 +44,17 @@ _REFUSALS = {
     "wrong_format": "an unknown content type or compression",
     "unavailable": "could not be stored then, and may have been sent again",
 }
+
+
+def is_served(home: Home) -> bool | None:
+    """Whether `specmeter serve` runs on `home`. Only its owner can tell."""
+    try:
+        with filelock.FileLock(home.path / "server.lock").acquire(blocking=False):
+            return False
+    except filelock.Timeout:
+        return True
+    except OSError:
+        return None
 
 
 def lag_seconds(home: Home) -> float:

@@ -13,6 +13,7 @@ from specmeter.warehouse.rows import usd
 
 # Counting the public view would open every file of records.
 SET_ASIDE = "select count(problem) from stored_labels()"
+_DAYS_BACK = {"today": 0, "yesterday": 1}
 
 
 @dataclass(frozen=True)
@@ -43,19 +44,46 @@ def utc(moment: dt.datetime, zone: str) -> dt.datetime:
     return aware.astimezone(dt.UTC).replace(tzinfo=None)
 
 
-def usage(by: Sequence[str], filters: Filters) -> str:
-    """SQL for the measures of each group: in time order by period, else the dearest first."""
+def day(text: str, zone: str) -> dt.date:
+    """The day that a user's word or date stands for in `zone`."""
+    if (back := _DAYS_BACK.get(text.lower())) is not None:
+        return dt.datetime.now(time_zone(zone)).date() - dt.timedelta(back)
+    try:
+        given = dt.datetime.strptime(text, "%Y-%m-%d").date()  # noqa: DTZ007 (only the day)
+    except ValueError as error:
+        raise SpecmeterError(
+            f"{text!r} is not a day like 2026-12-01, today or yesterday."
+        ) from error
+    # People write 9999-12-31 for "no end", which has no next day and no time in most zones.
+    return min(max(given, dt.date(1970, 1, 1)), dt.date(9000, 1, 1))
+
+
+def local_time(zone: str) -> str:
+    """SQL for `quarter_hour` on the clocks of `zone`."""
+    if time_zone(zone).key == "UTC":
+        return "quarter_hour"
+    return f"timezone({literal(zone)}, timezone('UTC', quarter_hour))"
+
+
+def usage(by: Sequence[str], filters: Filters, most: int | None = None) -> str:
+    """SQL for the measures of each group: in time order by period, else the dearest first.
+
+    With `most`, it gives that many of the dearest groups, whatever their period.
+    """
     keys = [_key(dimension, filters.zone) for dimension in by]
     periods = [dimension for dimension in by if dimension in PERIODS]
     others = [COLUMNS[dimension] for dimension in by if dimension not in PERIODS]
-    order = [*periods, "sum(cost_usd) desc nulls last", "sum(list_usd) desc nulls last", *others]
+    dearest = ["sum(cost_usd) desc nulls last", "sum(list_usd) desc nulls last"]
+    order = [*dearest, *periods, *others] if most else [*periods, *dearest, *others]
+    source = f"({model('queries/conversation_usage')})" if "conversation" in by else "usage_detail"
     return "\n".join(
         [
             "select",
             *(f"{key}," for key in keys),
             model("public/measures"),
-            f"from usage_detail\nwhere {where(filters)}",
+            f"from {source}\nwhere {where(filters)}",
             f"group by all\nhaving count(*) > 0\norder by {', '.join(order)}",
+            *([f"limit {most:d}"] if most else []),
         ]
     )
 
@@ -99,10 +127,7 @@ def caveats(gap: dict[str, Any]) -> list[str]:
 def _key(dimension: str, zone: str) -> str:
     if dimension not in PERIODS:
         return COLUMNS[dimension]
-    local = "quarter_hour"
-    if time_zone(zone).key != "UTC":
-        local = f"timezone({literal(zone)}, timezone('UTC', quarter_hour))"
-    return f"{PERIODS[dimension].format(local)} as {dimension}"
+    return f"{PERIODS[dimension].format(local_time(zone))} as {dimension}"
 
 
 def where(filters: Filters, time_column: str = "quarter_hour") -> str:

@@ -23,6 +23,9 @@ class Rows(NamedTuple):
     def records(self) -> list[dict[str, Any]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
+    def only(self, columns: Sequence[str]) -> "Rows":
+        return Rows(columns, [[row[name] for name in columns] for row in self.records()])
+
     def to_json(self) -> str:
         """A list of objects, with money as strings."""
         plain = Rows(self.columns, [[spell(value) for value in row] for row in self.rows])

@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from specmeter.cli import output
-from specmeter.cli.commands.cache import for_people
-from specmeter.cli.filters import filter_options
+from specmeter.cli.filters import filter_options, why_empty
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows, usd
 
@@ -23,7 +22,7 @@ _SHOWN_CALLS = 3
 @click.command("advise")
 @click.option(
     "--top",
-    type=click.IntRange(1, 10**9),
+    type=click.IntRange(min=1),
     metavar="N",
     help="How many findings.  [default: 10; all in JSON and CSV]",
 )
@@ -34,14 +33,15 @@ def command(top: int | None, what_if: str | None, filters: "Filters", output_for
     """Rank where money was lost and what to do, or price a change.
 
     \b
-    Examples:
-      specmeter advise --spec 'SPEC-PAY-*'
-      specmeter advise --what-if cache
-      specmeter advise --what-if model=claude-haiku-4-5 --agent documenter
+    specmeter advise --spec 'SPEC-PAY-*'
+    specmeter advise --what-if cache
+    specmeter advise --what-if model=claude-haiku-4-5 --agent documenter
     """
     from specmeter.cli.state import current_home
     from specmeter.warehouse import findings, reader
 
+    if top and what_if is not None:
+        raise click.UsageError("--top counts findings; it does not go with --what-if.")
     home = current_home()
     if what_if is not None:
         _what_if(home, what_if, filters, output_format)
@@ -51,14 +51,14 @@ def command(top: int | None, what_if: str | None, filters: "Filters", output_for
         return
     found = reader.query(home, findings.ranked(filters, top or 10, totals=True)).records()
     if not found:
-        click.echo(f"No findings{' within these filters' if filters.narrows else ''}.")
+        click.echo(why_empty(home, filters, "No findings."))
         return
     for finding in found:
         click.echo("\n".join([*map(output.printable, _paragraph(finding)), ""]))
     count, total = found[0]["findings"], found[0]["total_usd"]
     saving = f", worth ${usd(total)} together" if total else ""
     more = f" Use --top {count} for all." if count > len(found) else ""
-    click.echo(f"{count:,} finding{'s' * (count != 1)}{saving}.{more}")
+    click.echo(f"{output.count(count, 'finding')}{saving}.{more}")
 
 
 def _paragraph(finding: dict[str, Any]) -> list[str]:
@@ -66,7 +66,7 @@ def _paragraph(finding: dict[str, Any]) -> list[str]:
     worth = "no price" if saving is None else f"${usd(saving)}"
     notes = ["estimated"] if finding["is_estimate"] and saving is not None else []
     if saving != alone:
-        notes.append(f"${usd(alone)} alone")
+        notes.append(f"${usd(alone)} with the turns that a loop's finding claims")
     if finding["plan_list_usd"]:
         notes.append(f"${usd(finding['plan_list_usd'])} at list price under a flat plan")
     if notes:
@@ -93,16 +93,16 @@ def _what_if(home: "Home", change: str, filters: "Filters", output_format: str) 
     if output_format != "table":
         output.show(rows, output_format)
     elif not any(map(_is_changed, rows.records())):
-        click.echo("There are no calls that this would change.")
+        click.echo(why_empty(home, filters, "There are no calls that this would change."))
     elif kind == "cache":
-        output.show(for_people(rows, shown), "table")
+        output.show(output.with_gaps(rows, shown), "table")
         click.echo("\nScenarios overlap: do not add them up.")
     else:
         *parts, total = rows.records()
         lines = [list(row.values()) for row in (*parts, total | {"agent": "total"})]
         has_plan = total["list_saving_usd"] != total["saving_usd"]
         shown = [*shown, *(["list_saving_usd"] if has_plan else [])]
-        output.show(for_people(Rows(rows.columns, lines), shown), "table")
+        output.show(output.with_gaps(Rows(rows.columns, lines), shown), "table")
         click.echo("\nThese are the same tokens at other rates.")
         if kind == "leader" and (saving := total["saving_usd"]):
             amount = f"${usd(abs(saving))}, {abs(total['actual_saving_ratio'] or 0):.0%}"
@@ -135,4 +135,4 @@ def _repriced(home: "Home", kind: str, name: str, filters: "Filters") -> Rows:
                 return alternatives.without_workers(home, filters, leader)
     except routing.RoutingError as error:
         raise SpecmeterError(output.printable(str(error))) from error
-    raise click.BadParameter(f"Choose {_WHAT_IFS}.", param_hint="--what-if")
+    raise click.BadParameter(f"choose {_WHAT_IFS}.", param_hint="'--what-if'")

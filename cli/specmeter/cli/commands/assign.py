@@ -6,6 +6,7 @@ import uuid
 import click
 
 from specmeter.cli import output
+from specmeter.cli.filters import zone_option
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 
@@ -15,14 +16,14 @@ from specmeter.warehouse.home import Home
 @click.option(
     "--conversation", metavar="ID", help="This conversation; the start of its id will do."
 )
-@click.option("--branch", help="Work on this git branch.")
-@click.option("--repository", help="Work in this repository.")
-@click.option("--user", help="This user's work.")
+@click.option("--branch", metavar="NAME", help="Work on this git branch.")
+@click.option("--repository", metavar="NAME", help="Work in this repository.")
+@click.option("--user", metavar="NAME", help="This user's work.")
 @click.option(
-    "--since", metavar="TIME", help="From this day or time: 2026-12-01 or 2026-12-01T09:30."
+    "--since", metavar="TIME", help="From this day or time: today, 2026-12-01 or 2026-12-01T09:30."
 )
 @click.option("--until", metavar="TIME", help="Through this day, or up to this time.")
-@click.option("--tz", "--timezone", default="UTC", show_default=True, help="Whose times these are.")
+@zone_option
 @click.option("--undo", metavar="ID", help="Withdraw an assignment.")
 @output.format_option
 def command(
@@ -40,6 +41,7 @@ def command(
     from specmeter.cli.state import current_home
     from specmeter.warehouse import reader
 
+    spec = spec and spec.strip()
     if undo and (spec or any(covers.values())):
         raise click.UsageError("--undo goes alone.")
     if bool(spec) != any(covers.values()):
@@ -53,7 +55,11 @@ def command(
     elif spec:
         _assign(home, spec, tz, covers)
     else:
-        output.show(reader.query(home, "from assignments order by assigned_at"), output_format)
+        made = reader.query(home, "from assignments order by assigned_at")
+        if made.rows or output_format != "table":
+            output.show(made, output_format)
+        else:
+            click.echo("No assignments. `specmeter assign --help` shows how to make one.")
 
 
 def _assign(home: Home, spec: str, zone: str, covers: dict[str, str | None]) -> None:
@@ -111,7 +117,9 @@ def _conversation(home: Home, start: str) -> str:
     """
     found: list[str] = [name for (name,) in reader.query(home, starting, [start]).rows]
     if not found:
-        raise SpecmeterError(f"No conversation begins with {start!r}; see `calls.conversation_id`.")
+        raise SpecmeterError(
+            f"No conversation begins with {start!r}; `specmeter report --by conversation` has them."
+        )
     if len(found) > 1 and found[0] != start:
         raise SpecmeterError(f"Several conversations begin with {start!r}; give more of the id.")
     return found[0]
@@ -122,12 +130,13 @@ def _moment(text: str | None, zone: str, past_a_day: dt.timedelta) -> dt.datetim
 
     if text is None:
         return None
+    if len(text) <= len("2026-12-01"):
+        midnight = dt.datetime.combine(reports.day(text, zone), dt.time.min)
+        return reports.utc(midnight + past_a_day, zone)
     try:
-        moment = dt.datetime.fromisoformat(text)
+        return reports.utc(dt.datetime.fromisoformat(text), zone)
     except ValueError as error:
         raise SpecmeterError(f"{text!r} is not a time like 2026-12-01T09:30.") from error
-    is_a_day = len(text) <= len("2026-12-01")
-    return reports.utc(moment + past_a_day if is_a_day else moment, zone)
 
 
 def _now() -> dt.datetime:

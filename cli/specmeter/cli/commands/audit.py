@@ -14,11 +14,13 @@ from specmeter.cli import output
 )
 @output.format_option
 def command(path: Path, write: bool, output_format: str) -> None:
-    """List a MoAI-ADK repository's SPECs with their tokens and cost.
+    """List a MoAI-ADK repository's SPECs with what each cost.
+
+    Usage is matched by the SPEC's id, whichever repository it came from. --write changes only its
+    own section of a progress.md; a file that it has to skip makes the exit status 1.
 
     \b
-    Example:
-      specmeter audit ~/shop --write
+    specmeter audit ~/shop --write
     """
     from specmeter.cli.state import current_home
     from specmeter.warehouse.moai import audit, specs

@@ -10,10 +10,11 @@ import click
 
 
 @click.command("demo", context_settings={"show_default": True})
-@click.option("--seed", default=1, help="Another seed gives other work.")
+@click.option("--seed", default=1, metavar="N", help="Another seed gives other work.")
 @click.option(
     "--home",
     "folder",
+    metavar="FOLDER",
     type=click.Path(file_okay=False, path_type=Path),
     help="Keep the data in this new folder, instead of a temporary one.",
 )
@@ -26,13 +27,12 @@ import click
 )
 @click.option("--no-dashboard", is_flag=True, help="Print the report and end.")
 def command(seed: int, folder: Path | None, dashboard_port: int, no_dashboard: bool) -> None:
-    """Run the whole product on five weeks of a simulated team's work.
+    """Run the whole product on a simulated team's five weeks.
 
     It has a home and ports of its own, and needs no key or network.
 
     \b
-    Example:
-      specmeter demo
+    specmeter demo
     """
     click.echo("Starting specmeter in a home of its own...", err=True)
     import datetime as dt

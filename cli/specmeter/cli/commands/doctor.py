@@ -1,6 +1,7 @@
 """`specmeter doctor`."""
 
 import itertools
+import re
 from typing import Any
 
 import click
@@ -9,12 +10,13 @@ from specmeter.cli import output
 from specmeter.warehouse.rows import Rows, usd
 
 _SHOWN = 10
+_NOT_SERVED = "not running, so only imports reach this home. Start it with `specmeter serve`."
 
 
 @click.command()
 @output.format_option
 def command(output_format: str) -> None:
-    """Show what arrives from whom, what is missing, and the next step.
+    """Show what arrives, what is missing, and the next step.
 
     \b
     specmeter doctor
@@ -37,11 +39,11 @@ def command(output_format: str) -> None:
         return
 
     click.echo(f"Home: {home.path}")
+    if (is_served := health.is_served(home)) is not None:
+        click.echo(f"Server: {'running' if is_served else _NOT_SERVED}")
     if not senders.rows:
         click.echo("\nNothing has arrived yet.")
-        click.echo(
-            "  Next: run `specmeter import`, or `specmeter serve` and `specmeter setup AGENT`."
-        )
+        click.echo("  Next: Run `specmeter import` for past work, `specmeter setup` for new work.")
     else:
         _section("arrives", [_sender(sender) for sender in senders.records()])
     for topic, of_topic in itertools.groupby(problems.records(), lambda row: row["topic"]):
@@ -66,9 +68,11 @@ def _what(sender: dict[str, Any]) -> str:
 
 
 def _sender(sender: dict[str, Any]) -> str:
-    user = f" ({sender['user_name'][:32]})" if sender["user_name"] else ""
+    # Under an API key, an agent knows its user only by a long hash.
+    user = re.sub(r"^([0-9a-f]{8})[0-9a-f]{24,}$", r"anonymous \1", sender["user_name"] or "")
+    user = user and f" ({user})"
     name = sender["service"] or "(no service)"
-    return f"{name}{user}: {sender['records']:,} records as {_what(sender)}"
+    return f"{name}{user}: {sender['records']:,} records from {_what(sender)}"
 
 
 def _problem(row: dict[str, Any]) -> str:

@@ -42,7 +42,10 @@ def command(call_id: str, output_format: str) -> None:
     with reader.connect(current_home()) as snapshot:
         calls = reader.fetch(snapshot, "from calls where call_id = $1", [call_id]).records()
         if not calls:
-            raise SpecmeterError(f"There is no call {call_id!r}; the ids are in `calls.call_id`.")
+            raise SpecmeterError(
+                f"There is no call {call_id!r}. `advise` and `cache --misses` list ids, "
+                "as does the `calls` relation."
+            )
         reports = reader.fetch(snapshot, _REPORTS, [call_id])
 
     if output_format == "table":
@@ -51,11 +54,9 @@ def command(call_id: str, output_format: str) -> None:
         lines = [
             f"Call   {call['provider']} {call['model']}, {call['started_at']:%F %T} UTC",
             f"SPEC   {call['spec_id'] or 'none'}, because {_WHY[call['spec_source']]}",
-            f"Agent  {call['agent'] or 'none'}",
+            f"Agent  {call['agent'] or 'none'}, in conversation {call['conversation_id'] or '-'}",
             f"Cost   {cost} ({', '.join(filter(None, [call['cost_basis'], call['cost_note']]))})",
         ]
         click.echo("\n".join([*map(output.printable, lines), ""]))
-        reports = reports._replace(
-            columns=reports.columns[2:-1], rows=[r[2:-1] for r in reports.rows]
-        )
+        reports = reports.only(reports.columns[2:-1])
     output.show(reports, output_format)

@@ -2,12 +2,12 @@
 
 import click
 
-from specmeter.instrumentation import hook
+from specmeter.instrumentation import hook, posting
 
 endpoint_option = click.option(
     "--endpoint",
     metavar="URL",
-    default=hook.DEFAULT_ENDPOINT,
+    default=posting.DEFAULT_ENDPOINT,
     show_default=True,
     help="The collector's OTLP/HTTP address.",
 )
@@ -24,18 +24,22 @@ home_option = click.option(
 
 @click.command("hook")
 @click.option(
-    "--agent", type=click.Choice(list(hook.EVENTS)), default=hook.DEFAULT_AGENT, show_default=True
+    "--agent",
+    type=click.Choice(list(hook.EVENTS)),
+    default=hook.DEFAULT_AGENT,
+    show_default=True,
+    help="Whose event it is.",
 )
 @endpoint_option
 @headers_option
 @home_option
 def command(**options: str) -> None:
-    """Apply budgets and report the branch, from an agent's event on stdin.
+    """Apply budgets and report the branch, on an agent's event.
 
-    `specmeter setup` installs it. It sends no prompt or command, and its own failure stops nothing.
+    `specmeter setup` installs it, and the agent gives it the event on stdin. It sends no prompt or
+    command, and its own failure stops nothing.
 
     \b
-    Example:
-      specmeter hook --agent claude-code < event.json
+    specmeter hook --agent claude-code < event.json
     """
     hook.main([f"--{name}={value}" for name, value in options.items()])

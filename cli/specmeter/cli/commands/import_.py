@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from specmeter.cli.output import printable
+from specmeter.cli.output import count, printable
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 
@@ -26,14 +26,16 @@ _LISTED = 10
 @click.argument("paths", nargs=-1, metavar="[PATH]...", type=click.Path(True, path_type=Path))
 @click.option(
     "--to",
+    "--endpoint",
     metavar="URL",
     help="Send the usage, never content, to this OTLP/HTTP collector, with $SPECMETER_TOKEN.",
 )
 @click.option("--again", is_flag=True, help="Read from the start. Nothing is counted twice.")
 def command(paths: tuple[Path, ...], to: str | None, again: bool) -> None:
-    """Read what is new in coding agents' transcripts and OTLP files.
+    """Read what is new in agents' transcripts and OTLP files.
 
-    With no PATH, it looks in the folders of Claude Code, Codex and Gemini CLI.
+    With no PATH, it looks in the folders of Claude Code, Codex and Gemini CLI. A file that cannot
+    be read makes the exit status 1; the rest still load.
 
     \b
     specmeter import
@@ -62,12 +64,10 @@ def command(paths: tuple[Path, ...], to: str | None, again: bool) -> None:
 
 
 def _tell(summary: "Summary", to: str | None) -> None:
-    read = [
-        _count(summary.read[kind], noun) for kind, noun in _TITLES.items() if summary.read[kind]
-    ]
+    read = [count(summary.read[kind], noun) for kind, noun in _TITLES.items() if summary.read[kind]]
     if read:
         size = (
-            f"{summary.size / 1e6:,.1f} MB" if summary.size > 1e5 else _count(summary.size, "byte")
+            f"{summary.size / 1e6:,.1f} MB" if summary.size > 1e5 else count(summary.size, "byte")
         )
         sent = f" and sent the usage to {printable(to)}" if to else ""
         click.echo(f"Read {', '.join(read)} ({size}){sent}.")
@@ -75,17 +75,13 @@ def _tell(summary: "Summary", to: str | None) -> None:
         click.echo("Nothing is new.")
     skipped = {"unchanged file": summary.unchanged, "other file": summary.unknown}
     if any(skipped.values()):
-        click.echo(f"Skipped {' and '.join(_count(n, noun) for noun, n in skipped.items() if n)}.")
+        click.echo(f"Skipped {' and '.join(count(n, noun) for noun, n in skipped.items() if n)}.")
     if summary.unfinished:
-        click.echo(f"Left {_count(summary.unfinished, 'half-written line')} for the next import.")
+        click.echo(f"Left {count(summary.unfinished, 'half-written line')} for the next import.")
     if summary.damaged_lines:
-        lines = _count(summary.damaged_lines, "line")
+        lines = count(summary.damaged_lines, "line")
         click.echo(f"Could not read {lines}; the first in each file:", err=True)
         click.echo(_listed([f"  {place}" for place in summary.damage]), err=True)
-
-
-def _count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def _listed(lines: list[str]) -> str:

@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from specmeter.cli import output, sections
-from specmeter.cli.filters import filter_options
+from specmeter.cli import sections
 
 if TYPE_CHECKING:
     from specmeter.warehouse.reports import Filters
@@ -17,13 +16,12 @@ _SECTIONS = (
 
 
 @click.command("layers")
-@click.argument("section", type=click.Choice(_SECTIONS, case_sensitive=False), required=False)
-@filter_options
-@output.format_option
+@sections.options(_SECTIONS)
 def command(section: str | None, filters: "Filters", output_format: str) -> None:
-    """Show providers, delegation, loops, evaluations, guardrails and rollouts.
+    """Show providers, delegation, loops, guardrails and rollouts.
 
-    JSON and CSV hold one section, by default the first.
+    SECTION is providers, delegation, loops, evaluations, guardrails, unapproved, rollouts or
+    spikes. Without one, a table shows the top of each, and JSON and CSV hold the first.
 
     \b
     specmeter layers loops --agent implementer

@@ -5,7 +5,7 @@ import signal
 
 import click
 
-from specmeter.instrumentation import hook, names
+from specmeter.instrumentation import names, posting
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -16,7 +16,7 @@ from specmeter.instrumentation import hook, names
     "--endpoint",
     metavar="URL",
     help="The collector's OTLP/HTTP address. Its token is read from $SPECMETER_TOKEN.  "
-    f"[default: $OTEL_EXPORTER_OTLP_ENDPOINT, or {hook.DEFAULT_ENDPOINT}]",
+    f"[default: $OTEL_EXPORTER_OTLP_ENDPOINT, or {posting.DEFAULT_ENDPOINT}]",
 )
 @click.argument("program", metavar="-- CMD...", nargs=-1, required=True, type=click.UNPROCESSED)
 def command(
@@ -24,9 +24,11 @@ def command(
 ) -> None:
     """Run a program so that its usage lands under a SPEC.
 
+    The SPEC beats the branch's, and only live telemetry carries it: a collector has to be running.
+    Codex and Gemini CLI need `setup` first.
+
     \b
-    Example:
-      specmeter run --spec SPEC-AUTH-001 -- claude -p "Add the login form"
+    specmeter run --spec SPEC-AUTH-001 -- claude -p "Add the login form"
     """
     from specmeter.cli.connect import environment
 

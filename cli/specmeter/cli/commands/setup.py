@@ -3,7 +3,7 @@
 import click
 
 from specmeter.cli.output import printable
-from specmeter.instrumentation.hook import DEFAULT_ENDPOINT
+from specmeter.instrumentation import posting
 
 
 @click.command("setup")
@@ -11,7 +11,7 @@ from specmeter.instrumentation.hook import DEFAULT_ENDPOINT
 @click.option(
     "--endpoint",
     metavar="URL",
-    default=DEFAULT_ENDPOINT,
+    default=posting.DEFAULT_ENDPOINT,
     show_default=True,
     help="The collector's OTLP/HTTP address. Its token is read from $SPECMETER_TOKEN.",
 )
@@ -20,9 +20,12 @@ from specmeter.instrumentation.hook import DEFAULT_ENDPOINT
 def command(name: str, endpoint: str, undo: bool, dry_run: bool) -> None:
     """Connect a coding agent, by editing its settings.
 
+    Your other settings stay, and the old file is kept beside the new one. Run it again if you move
+    specmeter or its home: hooks name both by their full paths.
+
     \b
-    Example:
-      specmeter setup claude-code
+    specmeter setup claude-code
+    specmeter setup claude-code --endpoint https://specmeter.example --dry-run
     """
     from specmeter.cli.connect import changes
     from specmeter.cli.connect.agents import AGENTS
@@ -45,3 +48,5 @@ def command(name: str, endpoint: str, undo: bool, dry_run: bool) -> None:
                 click.echo(f"`specmeter setup {name} --undo` takes it back.")
     for note in change.notes:
         click.echo(f"Note: {note}")
+    if not (undo or dry_run) and posting.is_loopback(endpoint):
+        click.echo("Next: keep `specmeter serve` running. `specmeter import` reads what it missed.")

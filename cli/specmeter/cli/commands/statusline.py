@@ -10,13 +10,13 @@ from specmeter.cli.commands.hook import endpoint_option, headers_option, home_op
 @headers_option
 @home_option
 def command(**options: str) -> None:
-    """Print Claude Code's status line: SPEC, budget, context and cache.
+    """Print Claude Code's status line: SPEC, budget and cache.
 
-    It reads Claude Code's status on stdin. `specmeter setup claude-code` installs it.
+    `specmeter setup claude-code` installs it unless you have a status line; yours can pipe its
+    input to this one.
 
     \b
-    Example:
-      specmeter statusline < status.json
+    specmeter statusline < status.json
     """
     from specmeter.instrumentation.budgets import statusline
 

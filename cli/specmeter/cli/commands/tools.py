@@ -4,8 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from specmeter.cli import output, sections
-from specmeter.cli.filters import filter_options
+from specmeter.cli import sections
 
 if TYPE_CHECKING:
     from specmeter.warehouse.reports import Filters
@@ -14,16 +13,16 @@ _SECTIONS = ("tools", "servers", "savings", "prompts", "loaded", "mcp")
 
 
 @click.command("tools")
-@click.argument("section", type=click.Choice(_SECTIONS, case_sensitive=False), required=False)
-@filter_options
-@output.format_option
+@sections.options(_SECTIONS)
 def command(section: str | None, filters: "Filters", output_format: str) -> None:
-    """Show what tools, MCP servers and instructions add to the input.
+    """Show what tools, MCP servers and instructions add to input.
 
-    JSON and CSV hold one section, by default the first.
+    SECTION is tools, servers, savings, prompts, loaded or mcp. Without one, a table shows the top
+    of each, and JSON and CSV hold the first.
 
     \b
     specmeter tools --spec 'SPEC-AUTH-*'
+    specmeter tools loaded --format csv
     """
     if sections.show([section] if section else _SECTIONS, filters, output_format):
         click.echo(

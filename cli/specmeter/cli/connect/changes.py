@@ -173,10 +173,15 @@ def _differences(
         for value in [new.get(key)]
     ]
     had, has = _handlers(old), _handlers(new)
+    # Every event runs the same long command, so those that change alike share a line.
+    alike: dict[tuple[bool, str], list[str]] = {}
+    for event in had | has:
+        if had.get(event) != has.get(event):
+            runs = f"runs {has[event][0]['command']}" if event in has else ""
+            alike.setdefault((event in had, runs), []).append(str(event))
     entries += [
-        (f"hooks.{event}", had.get(event), value, f"runs {value[0]['command']}" if value else "")
-        for event in had | has
-        for value in [has.get(event)]
+        (f"hooks ({', '.join(events)})", existed or None, runs or None, runs)
+        for (existed, runs), events in alike.items()
     ]
     return [
         f"- {name}" if value is None else f"{'+' if was is None else '~'} {name}: {shown}"

@@ -7,17 +7,15 @@ import random
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.trace import SpanKind
 
 from specmeter import instrumentation as meter
+from specmeter.cli.demo import sender
 from specmeter.cli.demo.clock import SimulatedLoop
 from specmeter.cli.demo.context import message, text
 from specmeter.cli.demo.provider import Entry, Provider, Reply
 from specmeter.instrumentation import digests, names
 from specmeter.instrumentation.tracing import spans
-from specmeter.warehouse.errors import SpecmeterError
 
 DEVELOPER = "triage-bot"
 _SPEC = "SPEC-OPS-001"
@@ -34,21 +32,15 @@ _TOOLS = [
 def play(endpoint: str, seed: int, now: dt.datetime) -> list[Entry]:
     """Send twelve days that end the day before `now`. Gives the provider's ledger."""
     midnight = now.astimezone(dt.UTC).replace(hour=0, minute=0, second=0, microsecond=0)
-    loop = SimulatedLoop((midnight - dt.timedelta(_DAYS)).timestamp())
-    bot = _Bot(loop, random.Random(f"{seed} {DEVELOPER}"))
-    sender = Resource({"service.name": "simulated-team", names.USER: DEVELOPER})
-    tracers = TracerProvider(resource=sender, shutdown_on_exit=False)
-    with meter.setup(endpoint=endpoint, tracer_provider=tracers, clock=loop.now_ns) as telemetry:
-        with asyncio.Runner(loop_factory=lambda: loop) as runner:
-            runner.run(bot.work())
-        if not telemetry.flush(patience=30) or telemetry.dropped:
-            raise SpecmeterError(f"The receiver at {endpoint} did not take all of the demo.")
-    return bot.provider.ledger
+    start, rng = midnight - dt.timedelta(_DAYS), random.Random(f"{seed} {DEVELOPER}")
+    return sender.send(
+        DEVELOPER, start.timestamp(), endpoint, lambda loop, api: _Bot(loop, api, rng).work()
+    )
 
 
 class _Bot:
-    def __init__(self, loop: SimulatedLoop, rng: random.Random) -> None:
-        self.provider = Provider(DEVELOPER, loop.now)
+    def __init__(self, loop: SimulatedLoop, provider: Provider, rng: random.Random) -> None:
+        self._provider = provider
         self._loop = loop
         self._rng = rng
         self._history: list[dict[str, str]] = []
@@ -108,10 +100,10 @@ class _Bot:
                 fails = False
                 await asyncio.sleep(30)
                 raise TimeoutError
-            response = self.provider.messages(
+            response = self._provider.messages(
                 request, Reply([], said), spec_id=_SPEC, agent="triage"
             )
-            await asyncio.sleep(self.provider.ledger[-1].seconds)
+            await asyncio.sleep(self._provider.ledger[-1].seconds)
             return response
 
         while True:

@@ -16,10 +16,9 @@ def show(home: Home) -> None:
     everything = reports.Filters()
     for by in (["spec"], ["agent"], ["provider", "model"]):
         rows = reader.query(home, reports.usage(by, everything))
-        columns = [*rows.columns[: len(by)], *_MEASURES]
-        costliest = [[row[column] for column in columns] for row in rows.records()[:_ROWS]]
+        costliest = Rows(rows.columns, rows.rows[:_ROWS])
         click.echo()
-        output.show(Rows(columns, costliest), "table")
+        output.show(costliest.only([*rows.columns[: len(by)], *_MEASURES]), "table")
         if len(rows.rows) > _ROWS:
             click.echo(f"and {len(rows.rows) - _ROWS} more")
     (total,) = reader.query(home, reports.gaps(everything)).records()
@@ -27,4 +26,4 @@ def show(home: Home) -> None:
     click.echo("\n".join([*reports.caveats(total), ""]))
     largest = f"select cause, spec_id, agent, saving_usd from ({findings.ranked(everything, 3)})"
     output.show(reader.query(home, largest), "table")
-    click.echo("See `advise` for all the findings, and what to do about each.\n")
+    click.echo("See `specmeter advise` for all the findings, and what to do about each.\n")

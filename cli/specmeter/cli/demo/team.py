@@ -3,20 +3,17 @@
 import asyncio
 import functools
 import random
-from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, cast
+from collections.abc import Iterator, Sequence
+from typing import Any
 
-from opentelemetry.sdk.resources import Resource
-from opentelemetry.sdk.trace import TracerProvider
-
+from specmeter.cli.demo import sender
 from specmeter.cli.demo.clock import SimulatedLoop
 from specmeter.cli.demo.context import FAULTS, Context, message, text
 from specmeter.cli.demo.models import MODELS
 from specmeter.cli.demo.plan import Session, Task
 from specmeter.cli.demo.provider import SECONDS_TO_FIRST_TOKEN, Entry, Provider, Reply
-from specmeter.instrumentation import agent, names, record, setup, spec, tool
+from specmeter.instrumentation import agent, record, spec, tool
 from specmeter.instrumentation.budgets.context import REBUILT_TOKENS
-from specmeter.warehouse.errors import SpecmeterError
 
 # The usual tokens in a tool's result, and the seconds that it takes.
 _TOOLS = {
@@ -37,23 +34,11 @@ def play(sessions: Sequence[Session], endpoint: str, seed: int) -> Iterator[list
     for developer in sorted({session.developer for session in sessions}):
         own = [session for session in sessions if session.developer == developer]
         start = min(session.starts_at for session in own).timestamp()
-        runner = asyncio.Runner(loop_factory=functools.partial(SimulatedLoop, start))
-        loop = cast(SimulatedLoop, runner.get_loop())
-        provider = Provider(developer, loop.now)
-        resource = Resource({"service.name": "simulated-team", names.USER: developer})
-        tracers = TracerProvider(resource=resource, shutdown_on_exit=False)
-        with (
-            setup(endpoint=endpoint, tracer_provider=tracers, clock=loop.now_ns) as telemetry,
-            runner,
-        ):
-            runner.run(_all(_Work(session, provider, loop, seed).run() for session in own))
-            if not telemetry.flush(patience=30) or telemetry.dropped:
-                raise SpecmeterError(f"The receiver at {endpoint} did not take all of the demo.")
-        yield provider.ledger
+        yield sender.send(developer, start, endpoint, functools.partial(_play, own, seed))
 
 
-async def _all(work: Iterable[Any]) -> None:
-    await asyncio.gather(*work)
+async def _play(own: list[Session], seed: int, loop: SimulatedLoop, provider: Provider) -> None:
+    await asyncio.gather(*(_Work(session, provider, loop, seed).run() for session in own))
 
 
 class _Work:
@@ -82,7 +67,8 @@ class _Work:
                 if turn == task.turns:
                     break
                 if task.helpers and turn == task.turns // 2:
-                    await _all(self._helper(task, n, seed) for n in range(len(task.helpers)))
+                    places = range(len(task.helpers))
+                    await asyncio.gather(*(self._helper(task, place, seed) for place in places))
                     context.history.append(message("user", 600 * len(task.helpers), rng))
                 elif rng.random() < task.asks:
                     pause = rng.uniform(60, 900)

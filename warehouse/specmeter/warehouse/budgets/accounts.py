@@ -4,6 +4,7 @@ import datetime as dt
 from pathlib import Path
 
 from specmeter.instrumentation.budgets import rules
+from specmeter.warehouse import reports
 from specmeter.warehouse.engine import literal, over
 
 RECENT = dt.timedelta(days=7)
@@ -16,15 +17,12 @@ def select(changes: str, zone: str, now: dt.datetime) -> str:
     recent = now.astimezone(dt.UTC).replace(tzinfo=None) - RECENT
     # No zone's month begins more than a day before it does in UTC.
     month = dt.datetime.fromisoformat(f"{today[:7]}-01") - dt.timedelta(days=1)
-    local = "quarter_hour"
-    if zone != "UTC":
-        local = f"timezone({literal(zone)}, timezone('UTC', quarter_hour))"
     # Not as parameters: the first use of those makes DuckDB import pandas.
     values = {
         "$since": f"timestamp {literal(min(recent, month))}",
         "$recent": f"timestamp {literal(recent)}",
         "$today": literal(today),
-        "$local_day": f"strftime({local}, '%Y-%m-%d')",
+        "$local_day": f"strftime({reports.local_time(zone)}, '%Y-%m-%d')",
     }
     sql = _SQL
     for name, value in values.items():

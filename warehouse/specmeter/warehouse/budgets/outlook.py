@@ -1,6 +1,7 @@
 """Each budget's use, burn rate and forecast. The terminal and the dashboard share it."""
 
 import datetime as dt
+from collections.abc import Sequence
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
@@ -27,12 +28,12 @@ def table(
     home: Home,
     repository: Path | None = None,
     *,
-    spec: str | None = None,
+    specs: Sequence[str] = (),
     now: dt.datetime | None = None,
 ) -> Rows:
     """A row for each account under a budget of the home or of `repository`, the fullest first.
 
-    Amounts are dollars or tokens, as `unit` says. `spec` keeps only the SPECs that fit it.
+    Amounts are dollars or tokens, as `unit` says. `specs` keeps only the SPECs that fit one.
     """
     now, own = now or dt.datetime.now(dt.UTC), settings.load(home)
     added = declared.of_repository(str(repository.absolute()) if repository else "")
@@ -52,7 +53,8 @@ def table(
     for budget, covered in rules.pairs(budgets, sums, today):
         unused = Account(budget.kind, budget.pattern, budget.agent, budget.period(today))
         for account in covered or [unused]:
-            if not spec or (account.kind == "spec" and rules.matches(spec, account.name)):
+            fits = any(rules.matches(pattern, account.name) for pattern in specs)
+            if not specs or (account.kind == "spec" and fits):
                 row = _row(budget, account, sums.get(account, {}), now, _end(budget, today, zone))
                 rows[account, budget.unit, budget.limit] = row
     ordered = sorted(rows.values(), key=lambda row: (-row["used_ratio"], row["budget"]))

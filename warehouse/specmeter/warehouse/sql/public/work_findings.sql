@@ -266,7 +266,7 @@ surges as (
             'The {} spent ${:,.2f} that day, {:.0f} times its usual.',
             if(spec_id is null, 'agent', 'SPEC'), cast(cost_usd as double), times_baseline
         ) as evidence,
-        'Find the conversation that did it, and set a daily limit with `specmeter budget`.'
+        'Find the cause with `specmeter report --by conversation`, and set a daily [[budget]].'
             as action
     from spiked
     left join (select day, spec_id, max_by(agent, (spent_usd, agent)) as twin from twins group by all)
