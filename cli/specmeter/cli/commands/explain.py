@@ -58,5 +58,6 @@ def command(call_id: str, output_format: str) -> None:
             f"Cost   {cost} ({', '.join(filter(None, [call['cost_basis'], call['cost_note']]))})",
         ]
         click.echo("\n".join([*map(output.printable, lines), ""]))
-        reports = reports.only(reports.columns[2:-1])
+        shown = reports.only(reports.columns[2:-1])
+        reports = shown._replace(columns=[name.removesuffix("_tokens") for name in shown.columns])
     output.show(reports, output_format)
