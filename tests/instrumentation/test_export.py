@@ -59,7 +59,8 @@ def test_sampling_loses_no_usage_and_the_host_gets_only_its_sample(rate):
     assert [span.context.trace_id for span in exporter.get_finished_spans()] == chosen
 
 
-def test_other_libraries_text_stays_but_the_facts_in_it_are_sent():
+@pytest.mark.parametrize("keep", [["ten*"], "ten*"])
+def test_other_libraries_text_stays_but_the_facts_in_it_are_sent(keep):
     resource = Resource({"process.command_args": ["PRIVATE"], "api_key": "PRIVATE", "team": "a"})
     provider, exporter = host(resource=resource)
     answer = emitted.message("msg_9", cache_creation={"ephemeral_1h_input_tokens": 7})
@@ -72,7 +73,7 @@ def test_other_libraries_text_stays_but_the_facts_in_it_are_sent():
         "embedding.vector": [0.25, 0.5],
         "tenant": "mine",
     }
-    with emitted.exporting(provider, keep=["ten*"]) as wire:
+    with emitted.exporting(provider, keep=keep) as wire:
         tracer = provider.get_tracer("library", attributes={"note": "PRIVATE"})
         with spec("SPEC-A-001"), agent("a") as run, contextlib.suppress(ValueError):
             links = [Link(run.span.get_span_context(), {"why": "PRIVATE"})]
@@ -133,9 +134,49 @@ def test_with_the_collector_down_a_program_ends_well_and_says_what_was_lost(
     source = CALL + "    setup(); call('a'); call('b'); print('done')"
     wire = emitted.run(tmp_path, source, OTEL_EXPORTER_OTLP_ENDPOINT=dead_endpoint)
     assert wire.stdout == "done\n"
-    (line,) = wire.stderr.splitlines()
-    assert "2 spans were not delivered" in line
-    assert "refused" in line
+    assert wire.stderr == (
+        f"specmeter: 2 spans were not delivered to {dead_endpoint}: "
+        "nothing listens there; start `specmeter serve`\n"
+    )
+
+
+@pytest.mark.parametrize(
+    ("reply", "cause"),
+    [
+        (b"HTTP/1.0 401 Unauthorized\r\n\r\n", "$SPECMETER_TOKEN"),
+        (b"HTTP/1.0 400 Odd\r\n\r\n", "400"),
+        (b"\0\0\x18\x04\n", "does not speak HTTP"),
+    ],
+)
+def test_a_refusal_is_explained_without_the_login(caplog, reply, cause):
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            self.wfile.write(reply)
+
+    with (
+        loopback.serving(Handler) as url,
+        setup(endpoint=url.replace("//", "//me:PRIVATE@"), tracer_provider=host()[0]),
+    ):
+        record(emitted.message())
+    assert caplog.messages[-1].startswith(f"specmeter: 1 span was not delivered to {url}: ")
+    assert cause in caplog.messages[-1]
+
+
+def test_an_endpoint_beside_another_backend_gets_neither_its_protocol_nor_its_key(
+    monkeypatch, dead_endpoint
+):
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_ENDPOINT", dead_endpoint)
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_PROTOCOL", "grpc")
+    monkeypatch.setenv("OTEL_EXPORTER_OTLP_HEADERS", "X-Vendor-Key=PRIVATE")
+    with (
+        loopback.recording() as sink,
+        setup(endpoint=f"{sink.url}/v1/traces", tracer_provider=host()[0]) as telemetry,
+    ):
+        record(emitted.message())
+        assert telemetry.flush(patience=30)
+    seen = {(r.path, r.headers.get("x-vendor-key")) for r in sink.requests.queue}
+    assert seen == {("/v1/traces", None), ("/v1/metrics", None)}
 
 
 def test_the_standard_variables_and_the_token_are_used(monkeypatch, dead_endpoint):

@@ -11,7 +11,7 @@ import pytest
 from opentelemetry.context import Context
 from opentelemetry.sdk.trace import SpanLimits, TracerProvider
 
-from specmeter.instrumentation import agent, create_agent, record, spec, tool
+from specmeter.instrumentation import agent, create_agent, guardrail, record, spec, tool
 from tests.support import emitted
 
 AGENT = "gen_ai.agent.name"
@@ -215,3 +215,20 @@ def test_runs_of_one_conversation_are_one_thread_and_helpers_are_not(wire):
     facts = [span.facts for span in wire.spans()]
     assert {f["gen_ai.conversation.id"] for f in facts} == {"c1"}
     assert len({f["specmeter.thread.id"] for f in facts}) == 3
+
+
+def test_a_tool_that_runs_a_destructive_command_is_marked(wire):
+    shell = tool("shell")(lambda command: "")
+    shell(command="git reset --hard")
+    shell(command="git status")
+    marks = [span.facts.get("specmeter.tool.hazard") for span in wire.spans("execute_tool")]
+    assert marks == ["git reset --hard", None]
+
+
+def test_slips_are_named(wire, caplog):
+    with pytest.raises(TypeError, match="needs an id"):
+        spec(print)
+    guardrail("injection", gate="input", decision="deny")
+    assert caplog.messages == [
+        "specmeter: guardrail() got 'deny'; reports know only allow, block, modify"
+    ]

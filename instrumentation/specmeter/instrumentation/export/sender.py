@@ -44,7 +44,8 @@ class Sender:
         self._wake = threading.Event()
         self._progress_at = 0.0
         self._is_closed = False
-        self._complaint = "no answer"
+        self._address = exporters.shown(endpoint)
+        self._cause: str | None = None
         self._thread = threading.Thread(target=self._work, name="specmeter", daemon=True)
         self._loggers = {
             logging.getLogger(name)
@@ -88,8 +89,9 @@ class Sender:
             self.dropped += undelivered
         self._wake.set()
         if self.dropped:
-            cause = self._complaint if undelivered else "the queue was full"
-            spans.log.warning("specmeter: %d spans were not delivered (%s)", self.dropped, cause)
+            lost = "1 span was" if self.dropped == 1 else f"{self.dropped:,} spans were"
+            cause = (self._cause or "no answer") if undelivered else "the queue was full"
+            spans.log.warning("specmeter: %s not delivered to %s: %s", lost, self._address, cause)
 
     def _work(self) -> None:
         # Otherwise an instrumented HTTP client would make a span of each export, without end.
@@ -127,8 +129,10 @@ class Sender:
                 # To the back: a batch that is refused for good must not block the others.
                 self._batches.rotate(-1)
                 if not self._is_closed:
-                    spans.warn_once("the collector does not take spans; they wait in memory")
+                    cause = self._cause or "no answer"
+                    spans.warn_once(f"spans wait in memory for {self._address}: {cause}")
                 return False
+            self._cause = None
             with self._lock:
                 self._held -= len(self._batches.popleft())
             self._progress_at = time.monotonic()
@@ -143,5 +147,7 @@ class Sender:
         """Keep our exporters' complaint for the one report, instead of a log line per retry."""
         if threading.current_thread() is not self._thread:
             return True
-        self._complaint = record.getMessage()
+        # A later complaint often says only that the retries ran out.
+        complaint = record.getMessage()
+        self._cause = exporters.cause(complaint) or self._cause or complaint
         return False

@@ -74,7 +74,7 @@ def setup(
     *,
     endpoint: str | None = None,
     attributes: Mapping[str, str] | None = None,
-    keep: Sequence[str] = (),
+    keep: str | Sequence[str] = (),
     tracer_provider: TracerProvider | None = None,
     clock: Callable[[], int] = time.time_ns,
 ) -> Telemetry:
@@ -87,13 +87,15 @@ def setup(
     """
     global _latest
     described = {**(attributes or {}), **({SERVICE_NAME: service} if service else {})}
+    # Read letter by letter, the `*` of one pattern would let all text through.
+    patterns = (keep,) if isinstance(keep, str) else tuple(keep)
     with _lock, spans.quietly("setting up; nothing will be sent"):
         if _latest.is_running:
             return _latest
         provider = tracer_provider or _global_provider(described)
         found = Resource(_surroundings() if clock is time.time_ns else {})
         processor = Processor(
-            lambda: found.merge(provider.resource).merge(Resource(described)), endpoint, tuple(keep)
+            lambda: found.merge(provider.resource).merge(Resource(described)), endpoint, patterns
         )
         _record_everything(provider)
         provider.add_span_processor(processor)

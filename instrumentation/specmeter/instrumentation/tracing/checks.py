@@ -1,12 +1,15 @@
 """`evaluation`, `guardrail` and `destructive`: what was judged, stopped or risked."""
 
 from collections.abc import Mapping
-from typing import Literal
+from typing import Literal, get_args
 
 from opentelemetry import trace
 
 from specmeter.instrumentation import names
 from specmeter.instrumentation.tracing import spans
+
+Gate = Literal["input", "output", "permission", "limit"]
+Decision = Literal["allow", "block", "modify"]
 
 
 def evaluation(
@@ -31,14 +34,17 @@ def evaluation(
 def guardrail(
     name: str,
     *,
-    gate: Literal["input", "output", "permission", "limit"],
-    decision: Literal["allow", "block", "modify"],
+    gate: Gate,
+    decision: Decision,
     owasp: int | None = None,
     by_person: bool = False,
     tool: str | None = None,
     call_id: str | None = None,
 ) -> None:
     """A guardrail's decision. `owasp` is its class, 1 to 10; `tool` or `call_id` its subject."""
+    for given, known in ((gate, get_args(Gate)), (decision, get_args(Decision))):
+        if given not in known:
+            spans.warn_once(f"guardrail() got {given!r}; reports know only {', '.join(known)}")
     attributes = {
         names.GUARDRAIL_NAME: name,
         names.GUARDRAIL_GATE: gate,

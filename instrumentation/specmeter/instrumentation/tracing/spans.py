@@ -9,7 +9,7 @@ from typing import Any
 
 from opentelemetry import trace
 
-from specmeter.instrumentation import digests, names
+from specmeter.instrumentation import digests, hidden, names
 
 log = logging.getLogger("specmeter")
 
@@ -70,11 +70,9 @@ def end(span: trace.Span, error: BaseException | None = None, at: int | None = N
 
 def note_arguments(span: trace.Span, arguments: object) -> None:
     with quietly("measuring a tool's arguments"):
-        text = digests.as_text(arguments)
-        span.set_attribute(names.TOOL_ARGUMENTS_SIZE, len(text))
-        span.set_attribute(names.TOOL_ARGUMENTS_HASH, digests.text_hash(text))
+        span.set_attributes(hidden.arguments(digests.as_text(arguments)))
 
 
 def note_result(span: trace.Span, result: object) -> None:
     with quietly("measuring a tool's result"):
-        span.set_attribute(names.TOOL_RESULT_SIZE, len(digests.as_text(result)))
+        span.set_attributes(hidden.result(digests.as_text(result)))

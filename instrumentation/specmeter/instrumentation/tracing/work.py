@@ -13,6 +13,8 @@ from specmeter.instrumentation.tracing.blocks import Block, Function, Run
 
 def spec(spec_id: str | None, *, phase: str | None = None) -> Block:
     """Give everything inside to a SPEC. With None, the enclosing SPEC, if any, stays."""
+    if callable(spec_id):
+        raise TypeError('spec needs an id, as in @spec("SPEC-AUTH-001")')
     own = _given({names.SPEC_ID: spec_id, names.SPEC_PHASE: phase})
     return Block(lambda: Run(labels.bind(labels.overlay(labels.current(), own))))
 
