@@ -53,6 +53,15 @@ def test_apply_shows_the_change_and_makes_it_once(shop):
     assert "Updated 0 agent files." in route("--apply").stdout
 
 
+def test_apply_names_the_presets_missing_agents_only_where_it_is_in_use(shop):
+    (shop / "specmeter.toml").write_text(
+        '[routing.agents]\nreviewer = { model = "opus" }\ntypo = { model = "opus" }\n'
+    )
+    assert "Explore, typo." in route("--apply").stdout
+    (shop / ".claude/agents/manager-git.md").unlink()
+    assert "No agent file for: typo." in route("--apply").stdout
+
+
 def test_apply_writes_nothing_outside_the_repository_or_beside_a_read_only_file(shop, tmp_path):
     shared = tmp_path / "shared.md"
     shared.write_text("---\nname: manager-docs\n---\n")
@@ -74,7 +83,11 @@ def test_check_fails_on_drift(shop, warehouse):
     checked = route("--check")
     assert checked.exit_code == 1
     assert "$3.00 more" in checked.stdout
-    assert route("--check", "--since=2027-01-01").exit_code == 0
+    for narrower in ("--since=2027-01-01", "--until=2001-01-01", "--model=gpt*", "--team=a", "x"):
+        assert route("--check", narrower).exit_code == 0
+    assert (
+        route("--check", "--agent=manager-*", "--model=claude*", "--tz=Asia/Tokyo").exit_code == 1
+    )
 
 
 @claude_code.needs_claude

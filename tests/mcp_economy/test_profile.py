@@ -149,6 +149,12 @@ def test_a_url_is_profiled_and_only_the_named_tool_is_called(mcp, over_http):
     assert "--limit" in of_kind(run, "advice")[0]["advice"]
 
 
+def test_a_named_call_that_fails_says_why(mcp, over_http):
+    run = mcp("profile", "--call", 'export={"count": "many"}', over_http(mcp_shop.shop()))
+    assert run.stderr.startswith("export failed: ")
+    assert "count" in run.stderr
+
+
 def test_pages_cost_and_an_unstable_order(mcp, tmp_path):
     (tmp_path / "tools.json").write_text(json.dumps([tool(name) for name in "abcde"]))
     (tmp_path / "home").mkdir()
@@ -171,7 +177,8 @@ def test_pages_cost_and_an_unstable_order(mcp, tmp_path):
         (["--call", "nope", "--", *mcp_canned.COMMAND, "tools.json"], "no tool 'nope'. It has: a"),
         (["--protocol=2026-07-28", "--", *mcp_canned.COMMAND, "tools.json"], "speaks 2025-11-25"),
         (["--", "echo", "a banner"], "Failed to parse"),
-        (["--", "./absent"], "No such file"),
+        (["--", "./absent"], "'./absent' is not a program"),
+        (["--", "true"], "true: the server ended before it answered"),
         (["--timeout=0.2", "--", "sh", "-c", "cat > /dev/null"], "no answer in 0.2 seconds"),
         (["ftp://127.0.0.1/mcp"], "starts with http"),
     ],

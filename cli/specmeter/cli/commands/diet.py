@@ -47,10 +47,11 @@ def command(
 ) -> None:
     """Run a command with its output in a file, and print only the tail.
 
+    It exits as the command did, and records the tokens that it kept out of the context.
+
     \b
-    Examples:
-      specmeter diet -- pytest -v
-      specmeter diet --instructions
+    specmeter diet -- pytest -v
+    specmeter diet --instructions
     """
     from specmeter.warehouse import settings
 
@@ -74,12 +75,12 @@ def _run(
 ) -> None:
     from specmeter.cli.connect import environment
     from specmeter.instrumentation.diet import command as dieted
-    from specmeter.instrumentation.diet.output import attributes, shown_by_claude_code
+    from specmeter.instrumentation.diet import saving
 
     endpoint = endpoint and environment.base_url(endpoint)
     session = next(filter(None, map(os.environ.get, _SESSIONS)), None)
     cwd = str(Path.cwd())
-    whose = _whose(cwd, spec)
+    whose = saving.whose(cwd) | ({names.SPEC_ID: spec} if spec else {})
     try:
         result = dieted.run(program, cwd=cwd, session=session, limits=limits, passes_signals=True)
     except DietError as error:
@@ -93,29 +94,12 @@ def _run(
         os.write(1, os.fsencode(result.summary))
     size = result.size
     if os.environ.get("CLAUDECODE"):
-        size = shown_by_claude_code(size, has_failed=result.status != 0)
+        size = saving.shown_by_claude_code(size, has_failed=result.status != 0)
     try:
-        _record(home, endpoint, session, attributes(result.summary, size) | whose)
+        _record(home, endpoint, session, saving.attributes(result.summary, size) | whose)
     except (OSError, SpecmeterError) as error:
         click.echo(f"specmeter diet: the saving was not recorded: {error}", err=True)
     dieted.exit_as(result.status)
-
-
-def _whose(cwd: str, spec: str | None) -> dict[str, str]:
-    """Where the work is, and the labels that a parent process handed down."""
-    from urllib.parse import unquote
-
-    from specmeter.instrumentation import checkout
-
-    pairs = (pair.partition("=") for pair in os.getenv("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
-    given = {key.strip(): unquote(value.strip()) for key, _, value in pairs}
-    wanted = (names.SPEC_ID, names.SPEC_PHASE, names.AGENT_NAME, names.CONVERSATION_ID)
-    context = checkout.describe(cwd, checkout.current_branch(cwd))
-    return (
-        ({} if checkout.is_throwaway(context) else context)
-        | {key: given[key] for key in wanted if key in given}
-        | ({names.SPEC_ID: spec} if spec else {})
-    )
 
 
 def _record(home: Home, endpoint: str | None, session: str | None, facts: dict[str, str]) -> None:
@@ -146,7 +130,7 @@ def _measure(limit: int, output_format: str) -> None:
     if lines or output_format != "table":
         output.show(Rows(["agent", "file", "bytes", "tokens"], lines), output_format)
     said = [
-        f"{agent}: about {count:,} tokens in every call, "
+        f"{agent}: about {count:,} token{'s' * (count != 1)} in every call, "
         + (f"{count - limit:,} over" if count > limit else "within")
         + f" the limit of {limit:,}."
         for agent, count in totals.items()

@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import re
+import textwrap
 from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from specmeter.cli.output import format_option, printable, show
-from specmeter.instrumentation import estimates
+from specmeter.instrumentation import estimates, posting
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows
 
@@ -35,8 +36,7 @@ def command() -> None:
     """Profile an MCP server's token cost, gate it in CI, or shrink it.
 
     \b
-    Example:
-      specmeter mcp profile -- python server.py
+    specmeter mcp profile -- python server.py
     """
     handler = logging.StreamHandler()
     handler.setFormatter(_WithoutTraceback())
@@ -90,11 +90,12 @@ def _call(text: str) -> tuple[str, dict[str, Any]]:
     return name, arguments
 
 
-def _per_thousand_turns(model: str) -> Callable[[int], dict[str, Decimal]]:
+def _per_thousand_turns(model: str, provider: str | None) -> Callable[[int], dict[str, Decimal]]:
     from specmeter.warehouse.home import Home
     from specmeter.warehouse.prices import views
 
-    rate = views.of_model(Home.default(), model, None, dt.datetime.now(dt.UTC).date()).records()[0]
+    today = dt.datetime.now(dt.UTC).date()
+    rate = views.of_model(Home.default(), model, provider, today).records()[0]
     plain = rate["input_per_mtok"]
     write, read = (rate[f"cache_{unit}_per_mtok"] for unit in ("write", "read"))
     cached = (plain if write is None else write) + 999 * (plain if read is None else read)
@@ -102,6 +103,11 @@ def _per_thousand_turns(model: str) -> Callable[[int], dict[str, Decimal]]:
         "uncached_usd": tokens * plain * 1000 / 1_000_000,
         "cached_usd": tokens * cached / 1_000_000,
     }
+
+
+def _ratio(ratio: float, output_format: str) -> float | str:
+    """JSON has no infinity, and a table's percentage would read as a share of the whole."""
+    return f"{ratio:.2f}" if output_format == "table" or math.isinf(ratio) else ratio
 
 
 def _rows(records: list[dict[str, Any]]) -> Rows:
@@ -133,6 +139,7 @@ def _rows(records: list[dict[str, Any]]) -> Rows:
     help="The most tokens in a response of each class.",
 )
 @click.option("--model", default="claude-sonnet-5", show_default=True, help="Whose prices to use.")
+@click.option("--provider", help="Who sells the model, where its name does not show it.")
 @format_option
 @_with_connection
 def profile(
@@ -140,28 +147,33 @@ def profile(
     overhead_blocks: int,
     risk_ceilings: tuple[int, int, int],
     model: str,
+    provider: str | None,
     output_format: str,
     protocol: str | None,
     timeout: float,
     headers: tuple[str, ...],
     words: tuple[str, ...],
 ) -> None:
-    """Estimate what a server's tool definitions and responses cost.
+    """Estimate what a server's tools and responses cost.
+
+    It connects three times, to see whether the list is stable. The table shows the whole list,
+    each definition, each response and advice; JSON and CSV tell these apart by `kind`.
 
     \b
-    Example:
-      specmeter mcp profile --call 'list_invoices={"year": 2026}' -- python server.py
+    specmeter mcp profile -- python server.py
+    specmeter mcp profile --call 'list_invoices={"year": 2026}' -- python server.py
     """
     from specmeter.instrumentation.mcp_economy import menu, profile, survey
 
     if list(risk_ceilings) != sorted(risk_ceilings):
         raise click.BadParameter("they must rise.", param_hint="--risk-ceilings")
-    target, named, cost = (
-        _target(words, headers),
-        list(map(_call, calls)),
-        _per_thousand_turns(model),
-    )
+    target, named = _target(words, headers), list(map(_call, calls))
+    cost = _per_thousand_turns(model, provider)
     found = survey.take(target, protocol, named, seconds=timeout)
+    for name, result in found.results:
+        if result.get("isError"):
+            said = " ".join(block.get("text", "") for block in result["content"])
+            click.echo(printable(f"{name} failed: {textwrap.shorten(said, 300)}"), err=True)
     responses = [profile.response(*each, overhead_blocks, risk_ceilings) for each in found.results]
     vague, total = profile.vagueness(found.tools), menu.tokens(*found.tools)
     whole = {
@@ -180,9 +192,8 @@ def profile(
             | {"unbounded": ", ".join(each.unbounded) or None, "is_vague": each.tool in vague}
             for each in sorted(map(profile.definition, found.tools), key=lambda each: -each.tokens)
         ],
-        # JSON has no infinity, which is the ratio of a response without data.
         "response": [
-            each._asdict() | ({"overhead_ratio": "inf"} if math.isinf(each.overhead_ratio) else {})
+            each._asdict() | {"overhead_ratio": _ratio(each.overhead_ratio, output_format)}
             for each in responses
         ],
         "advice": [each._asdict() for each in profile.advice(found, responses)],
@@ -231,11 +242,11 @@ def lock(
     headers: tuple[str, ...],
     words: tuple[str, ...],
 ) -> None:
-    """Write a lockfile of a server's tools, or check the server against it.
+    """Write or check a lockfile of a server's tools.
 
     \b
-    Example:
-      specmeter mcp lock --check -- python server.py
+    specmeter mcp lock -- python server.py
+    specmeter mcp lock --check -- python server.py
     """
     from specmeter.instrumentation.mcp_economy import lock, survey
     from specmeter.warehouse import durable
@@ -272,16 +283,26 @@ def lock(
 @click.option("--toon", is_flag=True, help="Write tables as TOON where that is smaller.")
 @click.option("--group", is_flag=True, help="Offer tools as the actions of a few.")
 @click.option("--sort", is_flag=True, help="List tools by name, as every option above also does.")
+@click.option(
+    "--endpoint",
+    metavar="URL",
+    help="The collector's OTLP/HTTP address. Its token is read from $SPECMETER_TOKEN.  "
+    f"[default: $OTEL_EXPORTER_OTLP_ENDPOINT, or {posting.DEFAULT_ENDPOINT}]",
+)
 @_with_server
-def proxy(headers: tuple[str, ...], words: tuple[str, ...], **levers: Any) -> None:
-    """Stand in for a server on stdio, measuring its calls and shrinking them.
+def proxy(
+    endpoint: str | None, headers: tuple[str, ...], words: tuple[str, ...], **levers: Any
+) -> None:
+    """Stand in for a server, measuring and shrinking its calls.
 
-    With no option, it changes nothing.
+    It is the command to put into a client's settings, and speaks stdio. With none of the first
+    five options, it changes nothing.
 
     \b
-    Example:
-      specmeter mcp proxy --limit 50 --toon -- python server.py
+    specmeter mcp proxy --limit 50 --toon -- python server.py
     """
+    from specmeter.cli.connect import environment
     from specmeter.instrumentation.mcp_economy import menu, proxy
 
-    raise SystemExit(proxy.run(_target(words, headers), menu.Levers(**levers)))
+    endpoint = endpoint and environment.base_url(endpoint)
+    raise SystemExit(proxy.run(_target(words, headers), menu.Levers(**levers), endpoint))

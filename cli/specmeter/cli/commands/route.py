@@ -1,24 +1,25 @@
 """`specmeter route`."""
 
-import datetime as dt
+import dataclasses
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from specmeter.cli import output
+from specmeter.cli.filters import filter_options
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows
 
 if TYPE_CHECKING:
     from specmeter.instrumentation.routing import Routing
+    from specmeter.warehouse.reports import Filters
 
-_DAY = click.DateTime(["%Y-%m-%d"])
 _SHOWN = ("agent", "drift", "declared", "observed", "calls", "cost_usd", "drift_usd")
 
 
 @click.command("route")
-@click.argument("agent", required=False)
+@click.argument("name", metavar="[AGENT]", required=False)
 @click.option("--tier", metavar="S|M|L", help="A SPEC's size. Alone, it lists each phase.")
 @click.option("--phase", metavar="PHASE", help="plan, run, sync or mx. Alone, it lists each tier.")
 @click.option("--profile", metavar="NAME", help="high, medium or low, instead of the declared one.")
@@ -26,11 +27,10 @@ _SHOWN = ("agent", "drift", "declared", "observed", "calls", "cost_usd", "drift_
 @click.option("--apply", is_flag=True, help="Write model and effort into .claude/agents.")
 @click.option("--dry-run", is_flag=True, help="With --apply: show the change without making it.")
 @click.option("--check", is_flag=True, help="Compare with observed calls. Exits 1 on drift.")
-@click.option("--since", type=_DAY, metavar="YYYY-MM-DD", help="With --check: the first UTC day.")
-@click.option("--spec", multiple=True, help="With --check: only this SPEC. Takes *.")
+@filter_options
 @output.format_option
 def command(
-    agent: str | None,
+    name: str | None,
     tier: str | None,
     phase: str | None,
     profile: str | None,
@@ -38,32 +38,34 @@ def command(
     apply: bool,
     dry_run: bool,
     check: bool,
-    since: dt.datetime | None,
-    spec: tuple[str, ...],
+    filters: "Filters",
     output_format: str,
 ) -> None:
     """Show, apply or check which model and effort each agent gets.
 
+    --check compares all history with today's routes, so narrow it with --since after a change.
+
     \b
-    Examples:
-      specmeter route manager-develop --profile low
-      specmeter route --tier M --phase run
-      specmeter route --check --since 2026-12-01
+    specmeter route manager-develop --profile low
+    specmeter route --tier M --phase run
+    specmeter route --check --since 2026-12-01
     """
     from specmeter.instrumentation import routing
 
     if apply + check + bool(tier or phase) > 1:
         raise click.UsageError("Choose one of --apply, --check and --tier with --phase.")
-    if (dry_run and not apply) or ((since or spec) and not check):
-        raise click.UsageError("--dry-run goes with --apply; --since and --spec go with --check.")
+    if dry_run and not apply:
+        raise click.UsageError("--dry-run goes with --apply.")
+    if filters.narrows and not check:
+        raise click.UsageError("Filters go with --check. Name one agent as in `route AGENT`.")
     try:
         routes = routing.load(preset=preset, profile=profile)
         if apply:
-            _apply(routes, agent, dry_run)
+            _apply(routes, name, dry_run)
         elif check:
-            _check(routes, agent, since, spec, output_format)
+            _check(routes, name, filters, output_format)
         else:
-            output.show(_cells(routes, agent, tier, phase), output_format)
+            output.show(_cells(routes, name, tier, phase), output_format)
     except routing.RoutingError as error:
         raise SpecmeterError(output.printable(str(error))) from error
 
@@ -123,7 +125,10 @@ def _apply(routes: "Routing", agent: str | None, dry_run: bool) -> None:
         for path, text in changes.items():
             user_files.write(path, text)
         click.echo(f"Updated {len(changes)} agent file{'s' * (len(changes) != 1)}.")
-    if missing := [name for key, name in wanted.items() if key not in found]:
+    # To a repository that has none of the preset's agents, their names mean nothing.
+    preset = {key for key in wanted if routes.resolve(key).source.startswith("preset ")}
+    unasked = preset if found and found.isdisjoint(preset) else set()
+    if missing := [name for key, name in wanted.items() if key not in found | unasked]:
         click.echo(output.printable(f"No agent file for: {', '.join(missing)}."))
     if any("claude" not in (routes.resolve(name).model_id or "claude") for name in found):
         click.echo(
@@ -132,22 +137,16 @@ def _apply(routes: "Routing", agent: str | None, dry_run: bool) -> None:
         )
 
 
-def _check(
-    routes: "Routing",
-    agent: str | None,
-    since: dt.datetime | None,
-    specs: tuple[str, ...],
-    output_format: str,
-) -> None:
+def _check(routes: "Routing", agent: str | None, filters: "Filters", output_format: str) -> None:
     from specmeter.cli.state import current_home
     from specmeter.instrumentation.routing import sources
-    from specmeter.warehouse import drift, reports
+    from specmeter.warehouse import drift
     from specmeter.warehouse.moai import specs as moai_specs
 
     top = sources.checkouts(Path())[0]
     known = moai_specs.find(top) if (top / ".moai/specs").is_dir() else []
-    patterns = [("spec", each) for each in specs] + ([("agent", agent)] if agent else [])
-    filters = reports.Filters(since and since.date(), patterns=patterns)
+    if agent:
+        filters = dataclasses.replace(filters, patterns=[*filters.patterns, ("agent", agent)])
     rows = drift.check(current_home(), routes, filters, {spec.id: spec.tier for spec in known})
     found = rows.records()
     drifting = [row for row in found if row["drift"] in drift.DRIFTING]

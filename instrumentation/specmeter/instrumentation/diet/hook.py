@@ -47,7 +47,7 @@ def respond(
     from pathlib import Path
 
     from specmeter.instrumentation import names
-    from specmeter.instrumentation.diet import output
+    from specmeter.instrumentation.diet import output, saving
 
     if saved := response.get("persistedOutputPath"):
         # The event holds only the start of such output. Claude Code has kept all of it.
@@ -68,7 +68,7 @@ def respond(
 
     if report:
         whose = {names.THREAD_ID: event.get("agent_id"), names.AGENT_NAME: event.get("agent_type")}
-        counts = output.attributes(shown, output.shown_by_claude_code(size, has_failed=False))
+        counts = saving.attributes(shown, saving.shown_by_claude_code(size, has_failed=False))
         report((names.TOOL_EVENT, counts | {key: name for key, name in whose.items() if name}))
     # With these keys, Claude Code would label the tail as the output's beginning.
     kept = {key: value for key, value in response.items() if not key.startswith("persistedOutput")}

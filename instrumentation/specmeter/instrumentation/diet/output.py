@@ -6,14 +6,10 @@ import re
 import time
 from pathlib import Path
 
-from specmeter.instrumentation import checkout, estimates, names
-from specmeter.instrumentation.budgets.claude_code import VARIABLES
+from specmeter.instrumentation import checkout, names
 from specmeter.instrumentation.diet.limits import Limits
 
 FOLDER = Path(".moai/state/verify")
-TOOL = "diet"
-# Claude Code cuts long output itself, so the diet gets no credit for what lies beyond these.
-_SHOWN_WHOLE, _SHOWN_AS_PREVIEW, _SHOWN_ON_FAILURE = 30_000, 2_048, 10_000
 
 
 def create(cwd: str, session: str | None) -> tuple[Path, int]:
@@ -53,21 +49,3 @@ def summary(facts: list[str], path: Path, size: int, last: str) -> str:
         count = last.count("\n")
         last = f"last {count} line{'s' * (count != 1)} of {size:,} bytes:\n{last}"
     return "\n".join([*facts, f"output: {path}", last])
-
-
-def shown_by_claude_code(size: int, *, has_failed: bool) -> int:
-    """How much of `size` bytes of output Claude Code would have put into the context."""
-    if has_failed:
-        return min(size, _SHOWN_ON_FAILURE)
-    return size if size <= _SHOWN_WHOLE else _SHOWN_AS_PREVIEW
-
-
-def attributes(shown: str, original_size: int) -> dict[str, str]:
-    """The diet as one tool call. Both estimates are from bytes, and nothing names the command."""
-    return {
-        **{key: os.environ[name] for key, name in VARIABLES.items() if os.environ.get(name)},
-        names.TOOL_NAME: TOOL,
-        names.TOOL_CALL_ID: f"{TOOL}-{os.urandom(12).hex()}",
-        names.TOOL_RESULT_TOKENS: str(estimates.tokens_of_size(len(os.fsencode(shown)))),
-        names.TOOL_ORIGINAL_TOKENS: str(estimates.tokens_of_size(original_size)),
-    }

@@ -1,10 +1,12 @@
 """The levers inside a Python `mcp` server."""
 
 import dataclasses
+import importlib.util
 from typing import Any
 
 from specmeter.instrumentation import names
 from specmeter.instrumentation.mcp_economy.menu import Levers
+from specmeter.instrumentation.mcp_economy.results import on_the_wire
 from specmeter.instrumentation.mcp_economy.schemas import Json
 from specmeter.instrumentation.mcp_economy.shrinker import Shrinker
 from specmeter.instrumentation.mcp_economy.workflow import Gate, Workflow
@@ -23,6 +25,8 @@ def shrink(
     workflow: Workflow | None = None,
 ) -> AnyServer:
     """Shrink the tool list and the results of `server`, and return it."""
+    if toon and not importlib.util.find_spec("toon_format"):
+        raise ImportError("toon=True needs the extra: install specmeter-instrumentation[mcp]")
     shrinker = Shrinker(Levers(limit, select, toon, group, sort))
     is_fixed = not (workflow and workflow.changes_list)
 
@@ -31,7 +35,9 @@ def shrink(
             return await call_next(ctx)
 
         async def send(method: str, params: Json) -> Json:
-            return _wire(await call_next(dataclasses.replace(ctx, method=method, params=params)))
+            return on_the_wire(
+                await call_next(dataclasses.replace(ctx, method=method, params=params))
+            )
 
         params = dict(ctx.params or {})
         # Over HTTP, each caller may be shown other tools.
@@ -52,7 +58,7 @@ def _gated(server: Any, gate: Gate) -> Any:
 
     async def middleware(ctx: Any, call_next: Next) -> Any:
         async def send() -> Json:
-            return _wire(await call_next(ctx))
+            return on_the_wire(await call_next(ctx))
 
         if ctx.method == "tools/call":
             return await gate.call(ctx, send, lambda: _announce(server, ctx))
@@ -78,10 +84,3 @@ async def _announce(server: Any, ctx: Any) -> None:
         await ctx.session.send_tool_list_changed()
     elif bus := getattr(server, "_subscriptions", None):
         await bus.publish(ToolsListChanged())
-
-
-def _wire(result: Any) -> Json:
-    """Other middleware may answer with a model."""
-    if isinstance(result, dict):
-        return result
-    return dict(result.model_dump(by_alias=True, mode="json", exclude_none=True))

@@ -31,7 +31,7 @@ _MARKED_NUMBER = re.compile(rf'"{_MARK}([-+.0-9eE]+)"')
 _describe = functools.lru_cache(16)(checkout.describe)
 
 
-def run(target: upstream.Target, levers: Levers) -> int:
+def run(target: upstream.Target, levers: Levers, endpoint: str | None = None) -> int:
     """Serve on standard input and output until either side ends. Returns the server's exit code."""
 
     async def main() -> int:
@@ -39,7 +39,7 @@ def run(target: upstream.Target, levers: Levers) -> int:
             # After the server has started: its environment stays as it is, and both load at once.
             from specmeter.instrumentation.export.telemetry import setup
 
-            setup(os.environ.get("OTEL_SERVICE_NAME") or "specmeter-mcp-proxy")
+            setup(os.environ.get("OTEL_SERVICE_NAME") or "specmeter-mcp-proxy", endpoint=endpoint)
             await _Proxy(server, levers).serve()
         return server.exit_code
 

@@ -20,6 +20,13 @@ def block_tokens(result: Json, *, prefers_structured: bool = False) -> list[int]
     return [estimates.tokens(text) for text in texts]
 
 
+def on_the_wire(result: Any) -> Json:
+    """A result that the SDK gave as a model or as JSON, as JSON."""
+    if isinstance(result, dict):
+        return result
+    return dict(result.model_dump(by_alias=True, mode="json", exclude_none=True))
+
+
 def text_block(text: str) -> Json:
     return {"type": "text", "text": text}
 

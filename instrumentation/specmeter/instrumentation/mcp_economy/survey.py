@@ -4,13 +4,18 @@ import asyncio
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from specmeter.instrumentation.mcp_economy import menu
+from specmeter.instrumentation.mcp_economy.results import on_the_wire
 from specmeter.instrumentation.mcp_economy.schemas import Json
 from specmeter.instrumentation.mcp_economy.upstream import Target
 
 MODERN, LEGACY = "2026-07-28", "2025-11-25"
+# The SDK's words for the two usual mistakes.
+_REASONS = {
+    "Connection closed": "the server ended before it answered",
+    "HTTP request failed: ConnectError": "cannot connect",
+}
 
 
 @dataclass
@@ -62,6 +67,7 @@ def take(
             reason = getattr(cause, "strerror", None) or str(cause) or type(cause).__name__
             if isinstance(cause, TimeoutError):
                 reason = f"no answer in {seconds:g} seconds"
+            reason = _REASONS.get(reason, reason)
             raise ConnectionError(f"{target.label}: {reason}") from cause
 
     visit(mode)
@@ -96,7 +102,7 @@ async def _visit(
             raise ConnectionError(f"it speaks {client.protocol_version}, not {protocol}")
 
         async def page(params: Json) -> Json:
-            return _wire(await client.list_tools(**params))
+            return on_the_wire(await client.list_tools(**params))
 
         has_tools = client.server_capabilities.tools is not None
         tools = (await menu.whole_list(page))["tools"] if has_tools else []
@@ -104,11 +110,7 @@ async def _visit(
         if unknown := [name for name, _ in calls if name not in listed]:
             raise ConnectionError(f"no tool {unknown[0]!r}. It has: {', '.join(listed)}")
         for name, given in calls:
-            survey.results.append((name, _wire(await client.call_tool(name, given))))
+            survey.results.append((name, on_the_wire(await client.call_tool(name, given))))
         survey.server = survey.server or (client.server_info.name if client.server_info else None)
         survey.protocols.append(client.protocol_version)
         survey.listings.append(tools)
-
-
-def _wire(model: Any) -> Json:
-    return dict(model.model_dump(by_alias=True, mode="json", exclude_none=True))

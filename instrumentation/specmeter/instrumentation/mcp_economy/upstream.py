@@ -3,11 +3,13 @@
 import asyncio
 import contextlib
 import json
+import shutil
 from collections.abc import AsyncIterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+from specmeter.instrumentation import posting
 from specmeter.instrumentation.mcp_economy.schemas import Json
 
 MAX_MESSAGE_BYTES = 256 * 2**20
@@ -31,6 +33,11 @@ class Target:
                 raise ValueError("nothing may follow a URL")
         elif self.headers:
             raise ValueError("headers go with a URL")
+        elif not shutil.which(self.words[0]):
+            raise ValueError(
+                f"{self.words[0]!r} is not a program that can be run. Give a program and its "
+                "arguments as separate words, or a URL that starts with http:// or https://"
+            )
 
     @property
     def url(self) -> str | None:
@@ -47,7 +54,7 @@ class Target:
         import httpx2
         from mcp.client.streamable_http import streamable_http_client
 
-        is_local = urlsplit(str(self.url)).hostname in ("127.0.0.1", "localhost", "::1")
+        is_local = posting.is_loopback(str(self.url))
         timeout = httpx2.Timeout(30, read=None)
         async with (
             httpx2.AsyncClient(
