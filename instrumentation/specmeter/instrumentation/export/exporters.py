@@ -16,6 +16,7 @@ _CAUSES = {
     r"code: 401|UNAUTHENTICATED": f"it needs its token in ${posting.TOKEN_VARIABLE}",
     r"code: 404|UNIMPLEMENTED": "it is not an OTLP collector's address",
     r"BadStatusLine": "it does not speak HTTP; give the collector's OTLP/HTTP port",
+    r"connect an http1": "it does not speak gRPC; give the collector's OTLP/gRPC port",
     r"No connection adapters|No scheme": "an address starts with http:// or https://",
     r"CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted for that name; "
     f"a private authority's file goes in ${posting.CERTIFICATE_VARIABLES[0]}",
