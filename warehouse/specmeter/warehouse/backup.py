@@ -1,7 +1,10 @@
 """A copy of a home that is itself a home."""
 
 import shutil
+import uuid
 from pathlib import Path
+
+import filelock
 
 from specmeter.warehouse import durable
 from specmeter.warehouse.errors import SpecmeterError
@@ -12,35 +15,54 @@ from specmeter.warehouse.store import manifest
 def backup(home: Home, path: Path) -> int:
     """Copy the home as it is now, also while it is served. Gives the number of bytes copied.
 
-    Data files never change, so an earlier backup at `path` needs only the new ones. The
-    manifest goes last: an interrupted backup leaves the earlier one whole.
+    Data files never change, so an earlier backup at `path` needs only the new ones, and keeps its
+    own copy of one that was damaged since. The manifest goes last: an interrupted backup leaves
+    the earlier one whole.
     """
     copy = Home(path.expanduser().resolve())
     if copy.path.is_relative_to(home.path):
         raise SpecmeterError(f"{path} is inside the home; back up to somewhere else.")
-    mark = copy.path / "backup"
-    if copy.lock.exists() or (
-        copy.path.exists() and any(copy.path.iterdir()) and not mark.exists()
-    ):
+    # Two at once would each remove the files that the other has just copied.
+    with filelock.FileLock(home.path / "backup.lock"):
+        _claim(home, copy)
+        stored = manifest.load(home)
+        names = set(stored.names())
+        sources = [home.data / name for name in names if not (copy.data / name).exists()]
+        sources += filter(Path.exists, (home.settings, home.price_table))
+        size = sum(_copy(source, copy.path / source.relative_to(home.path)) for source in sources)
+        durable.sync(copy.data)
+        manifest.save(copy, stored)
+        for stale in copy.data.iterdir():
+            if stale.name not in names:
+                stale.unlink()
+    return size
+
+
+def _claim(home: Home, copy: Home) -> None:
+    """Make `copy` this home's backup, unless it is something else.
+
+    The path does not tell homes apart: after the loss of a disk, an empty one starts up there.
+    """
+    if not home.lineage.exists():
+        durable.write(home.lineage, uuid.uuid4().hex.encode())
+    if not copy.lineage.exists():
+        if copy.path.exists() and any(copy.path.iterdir()):
+            raise SpecmeterError(f"{copy.path} holds other files; name a new folder.")
+        copy.path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        _copy(home.lineage, copy.lineage)
+    if copy.lock.exists():
+        raise SpecmeterError(f"{copy.path} has been used as a home; name a new folder.")
+    if copy.lineage.read_bytes() != home.lineage.read_bytes():
         raise SpecmeterError(
-            f"{path} holds something other than an unused backup; name a new folder."
+            f"{copy.path} is the backup of another home than the one now in {home.path}. "
+            "Restore it, or name a new folder."
         )
     copy.create()
-    mark.touch()
-
-    stored = manifest.load(home)
-    names = set(stored.names())
-    sources = [home.data / name for name in names if not _is_whole(home.data / name, copy.data)]
-    for source in [*sources, *(p for p in (home.settings, home.price_table) if p.exists())]:
-        durable.sync(Path(shutil.copy2(source, copy.path / source.relative_to(home.path))))
-    durable.sync(copy.data)
-    manifest.save(copy, stored)
-    for stale in copy.data.iterdir():
-        if stale.name not in names:
-            stale.unlink()
-    return sum(source.stat().st_size for source in sources)
 
 
-def _is_whole(source: Path, folder: Path) -> bool:
-    copied = folder / source.name
-    return copied.exists() and copied.stat().st_size == source.stat().st_size
+def _copy(source: Path, target: Path) -> int:
+    partial = target.with_name(target.name + durable.PARTIAL_SUFFIX)
+    partial.unlink(missing_ok=True)
+    shutil.copy2(source, partial)
+    durable.sync(partial)
+    return partial.replace(target).stat().st_size

@@ -1,10 +1,12 @@
 """Where state lives."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
 from specmeter.instrumentation import account
+from specmeter.warehouse.errors import SpecmeterError
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,11 @@ class Home:
         return self.path / "refused.json"
 
     @property
+    def lineage(self) -> Path:
+        """A random id that a home shares with its backups, and so with what is restored."""
+        return self.path / "lineage"
+
+    @property
     def lock(self) -> Path:
         return self.path / "writer.lock"
 
@@ -56,8 +63,19 @@ class Home:
         """The writer's temporary files."""
         return self.path / "scratch"
 
+    @property
+    def is_foreign(self) -> bool:
+        """Whether another user runs it. Files that root wrote there would lock that user out."""
+        if not self.inbox.exists():
+            return False
+        if os.geteuid() == 0:
+            return self.inbox.stat().st_uid != 0
+        return not os.access(self.inbox, os.W_OK)
+
     def create(self) -> None:
-        """Make the folders. A new home is private to its owner."""
+        """Make the folders, before any write. A new home is private to its owner."""
+        if self.is_foreign:
+            raise SpecmeterError(f"{self.path} belongs to another user; run this as its owner.")
         for folder in (self.path, self.inbox):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         self.data.mkdir(mode=0o750, exist_ok=True)

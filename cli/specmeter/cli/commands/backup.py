@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 
 
@@ -12,8 +13,8 @@ from specmeter.warehouse.home import Home
 def command(folder: Path) -> None:
     """Copy the home to FOLDER, also while it is served.
 
-    A second backup to the same folder copies only what is new. To restore, copy the folder to
-    any path and point $SPECMETER_HOME at it.
+    A second backup to the same folder copies only what is new, and replaces the first. To
+    restore, copy the folder to any path and point $SPECMETER_HOME at it.
 
     \b
     specmeter backup /mnt/backups/specmeter
@@ -22,5 +23,7 @@ def command(folder: Path) -> None:
     from specmeter.warehouse.backup import backup
 
     home = Home.default()
+    if not home.path.exists():
+        raise SpecmeterError(f"{home.path} does not exist. Is SPECMETER_HOME set?")
     loader.drain(home)
     click.echo(f"Backed up to {folder} ({backup(home, folder) / 1e6:,.1f} MB copied).")
