@@ -24,12 +24,30 @@ class _Commands(click.Group):
         command: click.Command | None = importlib.import_module(module).command if module else None
         return command
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        try:
+            return super().resolve_command(ctx, args)
+        except click.NoSuchCommand:
+            # Click would look for near misses among the commands that are already imported.
+            raise click.NoSuchCommand(args[0], possibilities=self._modules(), ctx=ctx) from None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """Each purpose in full, where click would cut it off."""
+        found = {name: self.get_command(ctx, name) for name in self.list_commands(ctx)}
+        with formatter.section("Commands"):
+            formatter.write_dl([(n, c.get_short_help_str(200)) for n, c in found.items() if c])
+
     def invoke(self, ctx: click.Context) -> object:
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
             raise  # Click ends quietly when `head` has read enough.
-        except (SpecmeterError, OSError) as error:
+        except OSError as error:
+            named = error.filename and f"{error.filename}: {error.strerror}."
+            raise click.ClickException(named or str(error)) from error
+        except SpecmeterError as error:
             raise click.ClickException(str(error)) from error
 
 

@@ -15,16 +15,18 @@ Parameters = Sequence[object] | Mapping[str, object]
 def connect(home: Home) -> duckdb.DuckDBPyConnection:
     """A connection to the latest snapshot."""
     # Python shares one database among connections to a path, and that one would be stale.
-    connection = duckdb.connect(config=OFFLINE)
+    # Stored times are UTC without a zone; in any other zone, `hour > now()` would be hours off.
+    connection = duckdb.connect(config=OFFLINE | {"TimeZone": "UTC"})
     refresh(connection, home)
     return connection
 
 
 def refresh(connection: duckdb.DuckDBPyConnection, home: Home) -> None:
     """Move a connection on to the latest snapshot. Its temporary tables stay."""
-    connection.execute(
+    fetch(
+        connection,
         "use memory; detach database if exists warehouse;"
-        f"attach {literal(home.warehouse)} as warehouse (read_only); use warehouse"
+        f"attach {literal(home.warehouse)} as warehouse (read_only); use warehouse",
     )
 
 
@@ -37,6 +39,12 @@ def fetch(connection: duckdb.DuckDBPyConnection, sql: str, parameters: Parameter
         return Rows([column[0] for column in cursor.description], cursor.fetchall())
     except duckdb.Error as error:
         raise SpecmeterError(str(error)) from error
+    except RuntimeError as error:
+        # This is how DuckDB reports Ctrl-C, while its threads carry on with the query.
+        if str(error) == "Query interrupted":
+            connection.interrupt()
+            raise KeyboardInterrupt from None
+        raise
 
 
 def query(home: Home, sql: str, parameters: Parameters = ()) -> Rows:

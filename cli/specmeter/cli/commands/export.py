@@ -16,12 +16,18 @@ from specmeter.warehouse.rows import Rows
     type=click.Choice(["duckdb", "parquet", "csv"]),
     help="Needed only for a folder; otherwise the name of PATH tells.",
 )
-@click.option("--relation", "names", multiple=True, help="Only this relation; may be repeated.")
+@click.option(
+    "--relation",
+    "names",
+    multiple=True,
+    metavar="NAME",
+    help="Any relation instead; may be repeated.",
+)
 def command(path: Path, kind: str | None, names: tuple[str, ...]) -> None:
     """Write a self-contained copy as DuckDB, Parquet or CSV.
 
-    A .duckdb file gets every relation as a keyed table. A .parquet or .csv file gets one
-    relation, by default `usage`. A folder gets a file for each. Existing files are replaced.
+    A .duckdb file gets the main relations as keyed tables, and a folder a file for each. A
+    .parquet or .csv file gets one, by default `usage`. Existing files are replaced.
 
     \b
     specmeter export spend.duckdb

@@ -8,9 +8,18 @@ from specmeter.warehouse.errors import SpecmeterError
 
 
 @click.command()
-@click.option("--older-than", "days", type=click.IntRange(1, 36500), metavar="DAYS", help="By age.")
 @click.option(
-    "--before", type=click.DateTime(["%Y-%m-%d"]), metavar="YYYY-MM-DD", help="A UTC day."
+    "--older-than",
+    "days",
+    type=click.IntRange(1, 36500),
+    metavar="DAYS",
+    help="By age, in whole days.",
+)
+@click.option(
+    "--before",
+    type=click.DateTime(["%Y-%m-%d"]),
+    metavar="YYYY-MM-DD",
+    help="The first UTC day to keep.",
 )
 @click.option("--yes", is_flag=True, help="Do not ask first.")
 def command(days: int | None, before: dt.datetime | None, yes: bool) -> None:
@@ -21,6 +30,7 @@ def command(days: int | None, before: dt.datetime | None, yes: bool) -> None:
 
     \b
     specmeter prune --older-than 400
+    specmeter prune --before 2026-01-01 --yes
     """
     from specmeter.cli.state import current_home
     from specmeter.collector import loader
@@ -41,3 +51,6 @@ def command(days: int | None, before: dt.datetime | None, yes: bool) -> None:
         click.confirm(f"Delete the records of {calls:,} calls before {horizon:%F}?", abort=True)
     loader.submit(home, jobs.Prune(horizon))
     click.echo(f"Pruned {calls:,} calls before {horizon:%F}.")
+    click.echo(
+        "Their files are removed by the first load an hour from now, for open clients' sake."
+    )

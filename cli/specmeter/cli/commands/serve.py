@@ -13,9 +13,16 @@ _PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 @click.option(
     "--host",
     default="localhost",
-    help="Where to receive. Beyond loopback, senders must show $SPECMETER_TOKEN.",
+    help="Where to receive; 0.0.0.0 or :: is every interface, IPv4 and IPv6. Beyond loopback, "
+    "senders must show $SPECMETER_TOKEN.",
 )
-@click.option("--http-port", type=_PORT, metavar="PORT", default=4318, help="For OTLP/HTTP.")
+@click.option(
+    "--http-port",
+    type=_PORT,
+    metavar="PORT",
+    default=4318,
+    help="For OTLP/HTTP, /health and /metrics.",
+)
 @click.option("--grpc-port", type=_PORT, metavar="PORT", default=4317, help="For OTLP/gRPC.")
 @click.option(
     "--dashboard-port", type=_PORT, metavar="PORT", default=8501, help="Always on loopback."
@@ -36,11 +43,12 @@ def command(
 ) -> None:
     """Receive OpenTelemetry data, load it and serve the dashboard.
 
-    Port 0 picks a free port. Ctrl-C loads what was received, then stops.
+    Port 0 picks a free port. Ctrl-C or SIGTERM loads what was received, then stops. A second
+    Ctrl-C stops at once, and leaves the rest for the next start.
 
     \b
-    Example:
-      specmeter serve --watch
+    specmeter serve --watch
+    specmeter serve --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem
     """
     from specmeter.cli.supervisor import Server
     from specmeter.collector.receiver.tls import Identity

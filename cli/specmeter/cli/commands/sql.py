@@ -1,5 +1,6 @@
 """`specmeter sql`."""
 
+import collections
 import sys
 
 import click
@@ -7,6 +8,7 @@ import click
 from specmeter.cli import output
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.rows import Rows
 
 
 @click.command()
@@ -15,7 +17,7 @@ from specmeter.warehouse.home import Home
 def command(query: str | None, output_format: str) -> None:
     """Run one query, or open a SQL shell.
 
-    Without QUERY it reads standard input. The warehouse is read-only.
+    Without QUERY it reads standard input. The warehouse is read-only, and the time zone is UTC.
 
     \b
     specmeter sql "select spec_id, sum(cost_usd) from usage group by all"
@@ -27,7 +29,21 @@ def command(query: str | None, output_format: str) -> None:
     if query is None and sys.stdin.isatty():
         _shell(home, output_format)
     else:
-        output.show(reader.query(home, query or sys.stdin.read()), output_format)
+        _show(reader.query(home, sys.stdin.read() if query is None else query), output_format)
+
+
+def _show(rows: Rows, output_format: str) -> None:
+    if output_format == "table" and rows.columns == ["explain_key", "explain_value"]:
+        for _, plan in rows.rows:
+            click.echo("\n".join(map(output.printable, plan.splitlines())))
+        return
+    # A join can give two columns one name, and a JSON object would keep only the last.
+    seen: collections.Counter[str] = collections.Counter()
+    names = []
+    for name in rows.columns:
+        names.append(f"{name}:{seen[name]}" if seen[name] else name)
+        seen[name] += 1
+    output.show(Rows(names, rows.rows), output_format)
 
 
 def _shell(home: Home, output_format: str) -> None:
@@ -44,7 +60,7 @@ def _shell(home: Home, output_format: str) -> None:
                 if lines[-1].rstrip().endswith(";"):
                     statement, lines = "\n".join(lines), []
                     reader.refresh(connection, home)
-                    output.show(reader.fetch(connection, statement), output_format)
+                    _show(reader.fetch(connection, statement), output_format)
             except SpecmeterError as error:
                 click.echo(error, err=True)
             except KeyboardInterrupt:
