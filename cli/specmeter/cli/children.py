@@ -15,33 +15,6 @@ from pathlib import Path
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 
-DASHBOARD_HOST = "127.0.0.1"
-
-# Flags beat the user's Streamlit settings and environment, which could open the dashboard up.
-_STREAMLIT_FLAGS = (
-    f"--server.address={DASHBOARD_HOST}",
-    f"--server.allowedHosts={DASHBOARD_HOST}",
-    "--server.allowedHosts=localhost",
-    f"--server.corsAllowedOrigins=http://{DASHBOARD_HOST}",
-    "--server.enableCORS=true",
-    "--server.enableXsrfProtection=true",
-    "--server.enableAgentApi=false",
-    "--server.baseUrlPath=",
-    "--server.headless=true",
-    "--server.showEmailPrompt=false",
-    "--server.fileWatcherType=none",
-    "--server.maxUploadSize=1024",
-    "--browser.gatherUsageStats=false",
-    f"--browser.serverAddress={DASHBOARD_HOST}",
-    "--client.toolbarMode=minimal",
-    "--client.showErrorLinks=false",
-    "--runner.magicEnabled=false",
-    "--runner.postScriptGC=false",
-    "--global.developmentMode=false",
-    "--logger.hideWelcomeMessage=true",
-    "--logger.level=warning",
-)
-
 
 def _receiver(
     home: Home, stop: threading.Event, host: str, http_port: str, grpc_port: str, *pem: str
@@ -67,19 +40,9 @@ def _watcher(home: Home, stop: threading.Event) -> None:
 def _dashboard(_home: Home, stop: threading.Event, port: str) -> None:
     _exit_after(stop.wait)
 
-    from streamlit import net_util
-    from streamlit.web import cli
-    from streamlit.web.server.starlette import starlette_websocket
+    from specmeter.dashboard import launch
 
-    from specmeter.dashboard import APP, theme
-
-    # No setting keeps out a page that is served from another port of localhost.
-    vars(starlette_websocket)["is_url_from_allowed_origins"] = lambda _: False
-    # No setting stops these look-ups, which any web page can set off with a foreign Origin.
-    net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
-    looks = [f"--theme.{option}={value}" for option, value in theme.OPTIONS.items()]
-    flags = [f"--server.port={port}", *_STREAMLIT_FLAGS, *looks]
-    cli.main(["run", str(APP), *flags], prog_name="streamlit")
+    launch.run(int(port))
 
 
 _CHILDREN: dict[str, Callable[..., None]] = {

@@ -15,6 +15,7 @@ from typing import Self
 
 import filelock
 
+from specmeter import dashboard
 from specmeter.cli import children
 from specmeter.collector.receiver import addresses
 from specmeter.collector.receiver.tls import Identity
@@ -203,7 +204,7 @@ class Server:
             raise SpecmeterError("HTTP, gRPC and the dashboard each need a port of their own.")
         with contextlib.ExitStack() as stack:
             for name, port in self._ports.items():
-                host = children.DASHBOARD_HOST if name == "dashboard" else self._host
+                host = dashboard.HOST if name == "dashboard" else self._host
                 for opened in addresses.listen(host, port, f"--{name}-port"):
                     self._ports[name] = stack.enter_context(opened).getsockname()[1]
 
@@ -220,8 +221,8 @@ class Server:
         self.grpc_url = f"{scheme}://{addresses.authority(host, ports['grpc'])}"
         if "dashboard" in ports:
             self._add("dashboard", ports["dashboard"])
-            self.dashboard_url = f"http://{children.DASHBOARD_HOST}:{ports['dashboard']}"
-            self._await("dashboard", lambda: _listens(children.DASHBOARD_HOST, ports["dashboard"]))
+            self.dashboard_url = f"http://{dashboard.HOST}:{ports['dashboard']}"
+            self._await("dashboard", lambda: _listens(dashboard.HOST, ports["dashboard"]))
         self._await("receiver", lambda: _listens(host, ports["http"]))
         self._await("loader", lambda: _published(home) != published)
 
