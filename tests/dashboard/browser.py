@@ -38,10 +38,10 @@ _ROW_PIXELS = 35
 
 
 @contextlib.contextmanager
-def launched():
+def launched(*flags):
     expect.set_options(timeout=_PATIENCE_MS)
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM, args=_QUIET)
+        yield playwright.chromium.launch(executable_path=CHROMIUM, args=[*_QUIET, *flags])
 
 
 class Tab:

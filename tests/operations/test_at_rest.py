@@ -12,6 +12,7 @@ import pytest
 
 from specmeter.warehouse.home import Home
 from tests.support import corpus, numbered, telemetry
+from tests.support.pages import DOCS, blocks
 from tests.support.server import serve
 from tests.support.shell import specmeter
 
@@ -93,9 +94,9 @@ def test_a_group_can_be_let_in_to_the_published_files_and_no_others(tmp_path):
             assert specmeter(server.env, "import", corpus.CORPUS / "otlp/mcp-2025-11-25").stdout
             assert visit(READERS) == []
 
-            # The commands of docs/operations.md.
-            grant = f"chgrp -R {READERS} . && chmod 2750 . data && chmod g+s scratch"
-            subprocess.run(grant, shell=True, cwd=home.path, check=True)
+            (grant,) = [text for text in blocks(DOCS / "operations.md", "bash") if "chgrp" in text]
+            grant = grant.replace("analysts", str(READERS))
+            subprocess.run(grant, shell=True, env=server.env, check=True)
             load(1)
         assert specmeter(server.env, "rebuild").returncode == 0
         *names, calls = visit(READERS)

@@ -1,23 +1,18 @@
 """What a page of another site can do to the loopback servers, in a real browser."""
 
-import shutil
+import re
 from http.server import BaseHTTPRequestHandler
 from urllib.parse import urlsplit
 
 import pytest
-from playwright.sync_api import sync_playwright
 
 from specmeter.warehouse import reader
+from tests.dashboard.browser import CHROMIUM, launched
 from tests.support import loopback, numbered
 from tests.support.server import request, serve
 
-CHROMIUM = shutil.which("chromium")
-FLAGS = [
-    *("--disable-gpu", "--disable-quic", "--no-first-run", "--disable-background-networking"),
-    *("--disable-component-update", "--disable-sync", "--no-proxy-server"),
-    # A site that points its own name at loopback. No other name is looked up.
-    "--host-resolver-rules=MAP site.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
-]
+# A site that points its own name at loopback. No other name is looked up.
+REBINDING = "--host-resolver-rules=MAP site.test 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"
 SEND = """async ([url, bytes]) => {
     const body = new Uint8Array(bytes);
     for (const type of ["application/x-protobuf", "text/plain"]) {
@@ -51,8 +46,7 @@ def test_a_web_page_can_neither_send_nor_read(tmp_path):
     with (
         serve(tmp_path, dashboard=True) as server,
         loopback.serving(Site) as site,
-        sync_playwright() as playwright,
-        playwright.chromium.launch(executable_path=CHROMIUM, args=FLAGS) as browser,
+        launched("--no-proxy-server", REBINDING) as browser,
     ):
         page, body = browser.new_page(), list(numbered.body(0))
         receiver, dashboard = (
@@ -79,5 +73,5 @@ def test_a_web_page_can_neither_send_nor_read(tmp_path):
         page.goto(f"{renamed(dashboard)}/_stcore/health")
         assert not page.evaluate(OPENS, renamed(dashboard))
 
-        assert b'requests_total{reason="forbidden"} 0.0' not in request(f"{receiver}/metrics").body
+        assert re.search(rb'reason="forbidden"} [1-9]', request(f"{receiver}/metrics").body)
     assert reader.query(server.home, "from spans").rows == []

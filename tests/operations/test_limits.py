@@ -61,6 +61,20 @@ def test_a_request_at_a_limit_passes_and_one_more_does_not(shape):
         otlp.to_request(signal, make(limit + 1), is_json=False)
 
 
+def test_the_deepest_value_that_passes_is_loaded_and_a_deeper_one_does_not_pass(warehouse):
+    def nested(depth):
+        # The body is the fourth message below the request; each array and each value is one more.
+        content = b""
+        for level in range(depth, 4, -1):
+            content = field(5 if level % 2 else 1, content)
+        return scope(field(2, field(5, content)))
+
+    with pytest.raises(SpecmeterError):
+        otlp.to_request("logs", nested(101), is_json=False)
+    warehouse.load(otlp.to_request("logs", nested(100), is_json=False))
+    assert warehouse.value("select count(*) from events") == 1
+
+
 def test_files_share_the_limits_and_keep_their_other_lines(tmp_path):
     lines = [b",".join([b"{}"] * count) for count in (200_001, 1)]
     path = tmp_path / "saved.jsonl"
