@@ -1,5 +1,6 @@
 """The receiver's process alone, over real sockets. With no loader, the inbox shows what it took."""
 
+import asyncio
 import contextlib
 import gzip
 import http.client
@@ -13,6 +14,7 @@ import time
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from types import SimpleNamespace
+from unittest import mock
 
 import grpc
 import pytest
@@ -33,6 +35,8 @@ from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 
 from specmeter.collector.receiver import addresses
+from specmeter.collector.receiver.intake import Intake
+from specmeter.collector.receiver.refusals import Refusal
 from specmeter.warehouse import inbox
 from specmeter.warehouse.home import Home
 from tests.support.server import environment, request, wait_for
@@ -321,3 +325,11 @@ def test_every_acknowledged_request_survives_kill_9(tmp_path, seed):
     assert set(acknowledged) <= set(bodies)
     assert len(set(bodies)) == len(bodies)
     assert len(inbox.waiting(receiver.home)) < len(bodies), "requests should share files"
+
+
+def test_a_request_is_not_parsed_while_there_is_no_room_for_it(home):
+    intake = Intake(home)
+    with full_inbox(home), mock.patch("time.monotonic", return_value=1.0):
+        intake.backlog()
+        with pytest.raises(Refusal, match="inbox is full"):
+            asyncio.run(intake.export("traces", b"not OTLP"))

@@ -1,13 +1,14 @@
 """Sending requests to another collector by OTLP/HTTP."""
 
 import gzip
-import os
 import time
 from collections.abc import Iterable
 
 import httpx2
+from google.protobuf.message import DecodeError
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceResponse
 
+from specmeter.collector.receiver import addresses
 from specmeter.instrumentation import posting
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.inbox import Request
@@ -37,16 +38,17 @@ class Collector:
             raise SpecmeterError(f"Cannot trust {posting.certificate()}: {error}") from error
         self.rejections: set[str] = set()
         self._headers = {"Content-Type": _PROTOBUF, "Content-Encoding": "gzip"}
-        if token := os.environ.get(posting.TOKEN_VARIABLE, "").strip():
-            if not (token.isascii() and token.isprintable()):
-                raise SpecmeterError("$SPECMETER_TOKEN holds characters that HTTP cannot carry.")
+        if token := addresses.token(posting.TOKEN_VARIABLE):
             self._headers["Authorization"] = f"Bearer {token}"
 
     def send(self, requests: Iterable[Request]) -> None:
         """Return once the collector has acknowledged every request."""
-        timeout = httpx2.Timeout(60, connect=10)
         with httpx2.Client(
-            headers=self._headers, timeout=timeout, verify=self._trust or True
+            headers=self._headers,
+            timeout=httpx2.Timeout(60, connect=10),
+            verify=self._trust or True,
+            # A proxy would see the token, and its loopback is another machine's.
+            trust_env=not posting.is_loopback(self.url),
         ) as client:
             for request in requests:
                 self._send(client, request)
@@ -77,9 +79,13 @@ class Collector:
 
     def _acknowledge(self, response: httpx2.Response) -> None:
         # A login page or the dashboard answers 200 as well, and stores nothing.
+        stranger = SpecmeterError(f"{self.url} answered, but not as an OTLP/HTTP collector does.")
         if response.content and not response.headers.get("Content-Type", "").startswith(_PROTOBUF):
-            raise SpecmeterError(f"{self.url} answered, but not as an OTLP/HTTP collector does.")
-        # The answers for logs and for metrics have the same fields.
-        partial = ExportLogsServiceResponse.FromString(response.content).partial_success
+            raise stranger
+        try:
+            # The answers for all three signals have the same fields.
+            partial = ExportLogsServiceResponse.FromString(response.content).partial_success
+        except DecodeError as error:
+            raise stranger from error
         if partial.rejected_log_records:
             self.rejections.add(partial.error_message or "no reason given")

@@ -111,10 +111,12 @@ def _variant(signal: Signal, edit: Callable[[DescriptorProto], None]) -> type[Me
 def _from_json(signal: Signal, body: bytes) -> bytes:
     """Both steps run in C: this is many times faster than protobuf's own `json_format`."""
     limits.check_json(body)
-    if b"\\ud" in body or b"\\uD" in body:
+    try:
+        fields = _json_decoder(signal).decode(body)
+    except msgspec.DecodeError:
         # JavaScript cuts long text in the middle of a character; that must not cost the batch.
         body = _SURROGATE.sub(lambda found: b"\\ufffd" if found[1] else found[0], body)
-    fields = _json_decoder(signal).decode(body)
+        fields = _json_decoder(signal).decode(body)
     if not fields:
         # Unknown keys are ignored by rule, but this one holds data that would be lost unseen.
         for key in msgspec.json.decode(body, type=dict[str, msgspec.Raw]):

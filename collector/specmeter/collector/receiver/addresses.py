@@ -22,7 +22,7 @@ class Tokens(NamedTuple):
 
 def tokens_for(host: str) -> Tokens:
     """The tokens in the environment. Beyond loopback, senders have to show one."""
-    send, read = map(_token, (TOKEN_VARIABLE, READ_TOKEN_VARIABLE))
+    send, read = map(token, (TOKEN_VARIABLE, READ_TOKEN_VARIABLE))
     if send and send == read:
         raise SpecmeterError(f"${READ_TOKEN_VARIABLE} must differ from ${TOKEN_VARIABLE}.")
     if not send and not all(ipaddress.ip_address(each).is_loopback for each in resolve(host)):
@@ -33,11 +33,12 @@ def tokens_for(host: str) -> Tokens:
     return Tokens(send, read)
 
 
-def _token(variable: str) -> str:
-    token = os.environ.get(variable, "").strip()
-    if not (token.isascii() and token.isprintable()):
+def token(variable: str) -> str:
+    """The token in an environment variable. Empty is not set."""
+    text = os.environ.get(variable, "").strip()
+    if not (text.isascii() and text.isprintable()):
         raise SpecmeterError(f"${variable} travels in a header: use printable ASCII only.")
-    return token
+    return text
 
 
 def resolve(host: str) -> list[str]:

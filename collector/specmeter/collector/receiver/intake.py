@@ -34,6 +34,11 @@ class Backlog(NamedTuple):
         # The loader needs space to write before it can remove anything.
         return "the disk is full" if self.inbox_bytes >= self.free_bytes else None
 
+    def check(self) -> None:
+        """Refuse if nothing can be stored now."""
+        if self.obstacle:
+            raise Refusal(Reason.UNAVAILABLE, self.obstacle)
+
 
 class Intake:
     """Group commit: requests that arrive during one write share the next file and its fsync."""
@@ -50,6 +55,9 @@ class Intake:
 
     async def export(self, signal: inbox.Signal, body: bytes, *, is_json: bool = False) -> None:
         """Return once `body` is on disk, or raise what `Tally.record` makes a refusal of."""
+        # Senders retry while the loader is behind; parsing each try would hold it up further.
+        if time.monotonic() < self._next_survey:
+            self._backlog.check()
         request = otlp.to_request(signal, body, is_json=is_json)
         if not request.body:
             return
@@ -72,13 +80,6 @@ class Intake:
     def release(self, size: int) -> None:
         """Give back what `hold` took."""
         self._held -= size
-
-    def check_room(self) -> Backlog:
-        """The backlog, or a `Refusal` if nothing can be stored now."""
-        backlog = self.backlog()
-        if backlog.obstacle:
-            raise Refusal(Reason.UNAVAILABLE, backlog.obstacle)
-        return backlog
 
     def backlog(self) -> Backlog:
         """The latest survey. This may read the disk."""
@@ -121,5 +122,5 @@ class Intake:
         self._writer = None
 
     def _write(self, requests: list[inbox.Request]) -> None:
-        self.check_room()
+        self.backlog().check()
         inbox.post(self._home, requests)

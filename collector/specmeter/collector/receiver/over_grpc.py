@@ -11,7 +11,7 @@ from specmeter.collector.receiver.intake import Intake
 from specmeter.collector.receiver.refusals import Reason, Refusal, Tally
 from specmeter.warehouse.inbox import Signal
 
-_SERVICES: dict[Signal, str] = {
+SERVICES: dict[Signal, str] = {
     "traces": "opentelemetry.proto.collector.trace.v1.TraceService",
     "logs": "opentelemetry.proto.collector.logs.v1.LogsService",
     "metrics": "opentelemetry.proto.collector.metrics.v1.MetricsService",
@@ -42,6 +42,6 @@ def server(intake: Intake, access: Access, tally: Tally) -> grpc.aio.Server:
 
         # The same on the wire as a unary call, but a stranger's message is never read.
         handler: Any = grpc.stream_unary_rpc_method_handler(export)
-        return grpc.method_handlers_generic_handler(_SERVICES[signal], {"Export": handler})
+        return grpc.method_handlers_generic_handler(SERVICES[signal], {"Export": handler})
 
     return grpc.aio.server(handlers=[service(each) for each in get_args(Signal)], options=_OPTIONS)

@@ -58,7 +58,8 @@ class App:
         try:
             self.access.check_not_web_page(headers)
             if is_get and scope["path"] == "/health":
-                backlog = await asyncio.to_thread(self.intake.check_room)
+                backlog = await asyncio.to_thread(self.intake.backlog)
+                backlog.check()
                 reply = msgspec.json.encode({"status": "ok", **backlog._asdict()})
             elif is_get and scope["path"] == "/metrics":
                 self.access.check_reader(authorization)
@@ -66,10 +67,8 @@ class App:
                 reply, reply_type = await asyncio.to_thread(page.render), metrics.MEDIA_TYPE
             elif (scope["path"], scope["method"], media_type) == (asking.PATH, "POST", _JSON):
                 self.access.check_token(authorization)
-                body, may_read = (
-                    await self._read(headers, receive),
-                    self.access.may_read(authorization),
-                )
+                may_read = self.access.may_read(authorization)
+                body = await self._read(headers, receive)
                 reply = await asyncio.to_thread(self._answer, body, may_read)
             else:
                 self.access.check_token(authorization)

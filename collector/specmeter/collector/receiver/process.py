@@ -79,9 +79,15 @@ async def _serve(
         timeout_graceful_shutdown=_GRACE_SECONDS,
     )
     http_server = uvicorn.Server(config)
-    serving = asyncio.create_task(http_server.serve(sockets))
-    saving = asyncio.create_task(tally.keep_saved(until=serving))
-    while not stop.is_set() and not serving.done():
-        await asyncio.wait([serving], timeout=0.1)
-    http_server.should_exit = True
-    await asyncio.gather(serving, saving, grpc_server.stop(_GRACE_SECONDS))
+
+    def pass_on_stop() -> None:
+        stop.wait()
+        http_server.should_exit = True
+
+    async def serve() -> None:
+        await http_server.serve(sockets)
+        await grpc_server.stop(_GRACE_SECONDS)
+
+    threading.Thread(target=pass_on_stop, daemon=True).start()
+    serving = asyncio.create_task(serve())
+    await asyncio.gather(serving, tally.keep_saved(until=serving))
