@@ -1,62 +1,46 @@
-"""Seconds from a filter change to the redrawn page: `python -m benchmarks.pages HOME`.
+"""Every page of the dashboard in a real Chromium, until all its tables and charts are there."""
 
-A real `specmeter serve` shows HOME in a real Chromium. The clock runs from the click on a
-filter's option until every table and chart is there. No query is answered from the cache: each
-round adds another agent, so the last round's filter keeps the most.
-"""
-
-import statistics
-import tempfile
 import time
-from pathlib import Path
+from collections.abc import Callable, Iterator
 from urllib.parse import urlencode, urlsplit
 
-import click
-from tabulate import tabulate
-
+from benchmarks.commands import Timer
 from specmeter.warehouse import reader
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.views import spend
 from tests.dashboard import browser
-from tests.support import server
 
 
-@click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
-@click.option("--rounds", default=3, show_default=True, help="Filter changes on each page.")
-def main(folder: Path, rounds: int) -> None:
-    """Time each page of the home in FOLDER that has filters."""
-    home, rows = Home(folder.resolve()), []
-    with (
-        tempfile.TemporaryDirectory() as scratch,
-        server.serve(Path(scratch), home=home, dashboard=True) as running,
-        browser.launched() as chromium,
-    ):
-        agents = [name for (name,) in reader.query(home, spend.names("agent")).rows[:rounds]]
-        tab = browser.Tab(chromium, running.dashboard_url)
-        tab.open("budgets")
-        urls = {where: tab.page.url for where in tab.everywhere(browser.FILTERED)}  # noqa: C420
-        spec = reader.query(home, spend.names("spec")).rows[0][0]
-        urls["One SPEC"] = f"{tab.url}/specs?{urlencode({'open': spec})}"
-        for number, (where, url) in enumerate(urls.items()):
-            # A name that matches nothing makes this page's queries differ from every other's.
-            parts = urlsplit(url)
+def timers(home: Home, url: str) -> Iterator[Timer]:
+    """The first visit to each page and tab, and then a change of filter on those that have one."""
+    agent, spec = (reader.query(home, spend.names(key)).rows[0][0] for key in ("agent", "spec"))
+    with browser.launched() as chromium:
+        tab, filtered = browser.Tab(chromium, url), {}
+        yield _timer(tab, "Page: Budgets, with the dashboard's start", tab.open, "budgets")
+        for title in browser.PAGES:
+            yield _timer(tab, f"Page: {title}", tab.visit, title)
+            urls = {title: tab.page.url}
+            for label in tab.page.get_by_role("tab").all_inner_texts()[1:]:
+                yield _timer(tab, f"Page: {title}, {label}", tab.turn_to, label)
+                urls[f"{title}, {label}"] = tab.page.url
+            filtered |= urls if title in browser.FILTERED else {}
+        filtered["One SPEC"] = f"{url}/specs?{urlencode({'open': spec})}"
+        for number, (where, address) in enumerate(filtered.items()):
+            # A name that matches nothing keeps this page's queries out of the cache.
+            parts = urlsplit(address)
             tab.open(f"{parts.path[1:]}?{parts.query}&agent=none-{number}")
-            seconds = [_seconds_to_add(tab, agent) for agent in agents]
-            rows.append([where, statistics.median(seconds), max(seconds)])
-    click.echo(tabulate(rows, ["page", "median seconds", "worst"], floatfmt=".2f"))
+            option = tab.offer("Agent", agent)
+            option.hover()
+            yield _timer(tab, f"Filter: {where}", tab.click, option)
 
 
-def _seconds_to_add(tab: browser.Tab, agent: str) -> float:
-    option = tab.offer("Agent", agent)
-    option.hover()
-    began = time.perf_counter()
-    with tab.redrawing():
-        option.click(force=True)
-    seconds = time.perf_counter() - began
-    tab.page.keyboard.press("Escape")
-    return seconds
+def _timer(tab: browser.Tab, label: str, action: Callable[[object], None], target: object) -> Timer:
+    def timed() -> float:
+        began = time.perf_counter()
+        action(target)
+        seconds = time.perf_counter() - began
+        if faults := tab.faults():
+            raise RuntimeError(faults[0])
+        return seconds
 
-
-if __name__ == "__main__":
-    main()
+    return label, timed

@@ -10,8 +10,9 @@ import random
 from collections.abc import Iterator
 
 from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
-from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.trace.v1.trace_pb2 import Span
+
+from benchmarks import wire
 
 MODELS = ["claude-sonnet-5-5", "claude-opus-5-5", "claude-haiku-4-5"]
 AGENTS = ["planner", "implementer", "reviewer", "tester", "writer"]
@@ -20,17 +21,26 @@ INSTRUMENTATION = "opentelemetry.instrumentation.genai.anthropic"
 SDK = "com.anthropic.sdk.python"
 FRAMEWORK = "opentelemetry.instrumentation.genai.openai_agents"
 
-_START = 1_796_083_200 * 10**9  # 2026-12-01
-_SECOND = 10**9
+START = 1_796_083_200 * 10**9  # 2026-12-01
+SECOND = 10**9
+
+_pair = functools.partial(wire.attribute, Span)
 
 
 class Simulation:
-    """`tokens` and `calls` hold the truth for all that `requests` has yielded."""
+    """`tokens` and `calls` hold the truth for all that `requests` has yielded.
 
-    def __init__(self, seed: int = 0, specs: int = 5000) -> None:
+    It begins at about the time when another one has made `after` spans. With `parent`, every run
+    is a child of that span, in its trace.
+    """
+
+    def __init__(
+        self, seed: int = 0, specs: int = 5000, *, after: int = 0, parent: Span | None = None
+    ) -> None:
         self._random = random.Random(seed)
         self._specs = specs
-        self._runs = 0
+        self._runs = after // 10
+        self._parent = parent or Span()
         self.spans = self.calls = self.tokens = 0
 
     def requests(self, spans: int, size: int = 512) -> Iterator[bytes]:
@@ -55,9 +65,9 @@ class Simulation:
     def _run(self) -> list[tuple[str, bytes]]:
         chance = self._random
         self._runs += 1
-        trace, root = chance.randbytes(16), chance.randbytes(8)
+        trace, root = self._parent.trace_id or chance.randbytes(16), chance.randbytes(8)
         # Ten million spans take about a month, and a few dozen SPECs are open at a time.
-        began = now = _START + self._runs * 3 * _SECOND + chance.randrange(_SECOND)
+        began = now = START + self._runs * 3 * SECOND + chance.randrange(SECOND)
         spec = (self._runs // 180 + chance.randrange(30)) % self._specs
         agent = chance.randrange(len(AGENTS))
         model = MODELS[agent % len(MODELS)]
@@ -79,12 +89,12 @@ class Simulation:
 
         for turn in range(chance.randint(2, 7)):
             if turn:
-                tool, lasts = chance.choice(TOOLS), chance.randrange(_SECOND)
+                tool, lasts = chance.choice(TOOLS), chance.randrange(SECOND)
                 attributes = _tool(tool) + _unique("gen_ai.tool.call.id", "toolu_01", chance)
                 add(FRAMEWORK, f"execute_tool {tool}", root, lasts, attributes)
                 now += lasts
             fresh, written = chance.randint(3, 400), chance.randint(200, 9000)
-            output, lasts = chance.randint(40, 2500), chance.randrange(_SECOND, 20 * _SECOND)
+            output, lasts = chance.randint(40, 2500), chance.randrange(SECOND, 20 * SECOND)
             attributes = (
                 _chat(model)
                 + _unique("gen_ai.response.id", "msg_01", chance)
@@ -104,6 +114,7 @@ class Simulation:
         head = Span(
             trace_id=trace,
             span_id=root,
+            parent_span_id=self._parent.span_id,
             name=f"invoke_agent {AGENTS[agent]}",
             start_time_unix_nano=began,
             end_time_unix_nano=now,
@@ -129,15 +140,10 @@ class Simulation:
         return request.SerializeToString()
 
 
-@functools.lru_cache(maxsize=2**18)
-def _pair(key: str, value: str | int) -> bytes:
-    """One attribute, encoded to be appended to a span."""
-    typed = AnyValue(string_value=value) if isinstance(value, str) else AnyValue(int_value=value)
-    return Span(attributes=[KeyValue(key=key, value=typed)]).SerializeToString()
-
-
 def _unique(key: str, prefix: str, chance: random.Random) -> bytes:
-    return _pair(key, prefix + "?" * 22)[:-22] + chance.randbytes(11).hex().encode()
+    # The value comes last, and swapping it is faster than encoding it.
+    value = wire.unique(prefix, chance).encode()
+    return _pair(key, "?" * len(value))[: -len(value)] + value
 
 
 @functools.cache
@@ -152,7 +158,7 @@ def _chat(model: str) -> bytes:
         "server.address": "api.anthropic.com",
         "server.port": 443,
     }
-    return b"".join(_pair(*item) for item in attributes.items())
+    return wire.attributes(Span, attributes)
 
 
 def _tool(name: str) -> bytes:

@@ -3,15 +3,12 @@
 Needs Linux and npm. Every command runs in a scratch home, on files that are in the page cache.
 """
 
-import contextlib
 import json
 import os
-import resource
 import statistics
 import subprocess
 import sys
 import tempfile
-import threading
 import time
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +16,7 @@ from typing import NamedTuple
 import click
 from tabulate import tabulate
 
+from benchmarks import processes
 from benchmarks.simulated_transcripts import generate
 
 _SPECMETER = [sys.executable, "-m", "specmeter.cli"]
@@ -81,34 +79,16 @@ def main(megabytes: int, repeats: int, version: str) -> None:
 
 
 def _measure(command: list[str], env: dict[str, str]) -> Run:
-    done, sizes = threading.Event(), [0]
-    before, began = resource.getrusage(resource.RUSAGE_CHILDREN), time.perf_counter()
-    with subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process:
-
-        def sample() -> None:
-            while not done.wait(0.02):
-                sizes.append(_resident_bytes(process.pid))
-
-        threading.Thread(target=sample).start()
-        try:
-            output, _ = process.communicate()
-        finally:
-            done.set()
-    seconds, after = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN)
+    used, began = processes.ended_cpu_seconds(), time.perf_counter()
+    with (
+        subprocess.Popen(command, env=env, stdout=subprocess.PIPE, text=True) as process,
+        processes.sampling_memory(process.pid, every=0.02) as sizes,
+    ):
+        output, _ = process.communicate()
+        seconds = time.perf_counter() - began
     if process.returncode:
         raise subprocess.CalledProcessError(process.returncode, command)
-    cpu = after.ru_utime + after.ru_stime - before.ru_utime - before.ru_stime
-    return Run(seconds, cpu, max(sizes) / 1e6, output)
-
-
-def _resident_bytes(pid: int) -> int:
-    """The memory of a process and all its descendants."""
-    with contextlib.suppress(OSError):
-        pages = int(Path(f"/proc/{pid}/statm").read_text().split()[1])
-        lists = Path(f"/proc/{pid}/task").glob("*/children")
-        children = [int(child) for found in lists for child in found.read_text().split()]
-        return pages * resource.getpagesize() + sum(map(_resident_bytes, children))
-    return 0
+    return Run(seconds, processes.ended_cpu_seconds() - used, max(sizes) / 1e6, output)
 
 
 if __name__ == "__main__":

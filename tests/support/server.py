@@ -112,9 +112,12 @@ class Running:
             for name in re.findall("specmeter.cli.children\0([a-z]+)", about(pid, "cmdline"))
         }
 
-    def wait_until_loaded(self):
+    def wait_until_loaded(self, timeout=60):
         """Return once all that was accepted is queryable."""
-        wait_for(lambda: not inbox.waiting(self.home))
+        while waiting := inbox.waiting(self.home):
+            # Listing a long inbox over and over would take a core from the loader.
+            newest = max(waiting)
+            wait_for(lambda path=newest: not path.exists(), timeout)
 
 
 @contextlib.contextmanager
