@@ -72,7 +72,7 @@ def test_an_update_reprices_history_and_unpriced_models_are_listed(run, opus_cal
 
 
 def test_any_model_on_any_day(run):
-    rates = records(run, "gpt-5.6-sol", "--on", "2026-08-21")
+    rates = records(run, "gpt-5.6-sol", "--day", "2026-08-21")
     standard = [r for r in rates if (r["tier"], r["endpoint"]) == ("standard", "global")]
     assert [(r["min_input_tokens"], r["input_per_mtok"], r["valid_until"]) for r in standard] == [
         (0, "4", "2026-11-30"),

@@ -134,7 +134,7 @@ def test_exports_keep_the_total_and_names_as_text(books, tmp_path):
     book = CalamineWorkbook.from_filelike(io.BytesIO(content))
     assert book.sheet_names == ["Summary", "Bridge", "Allocation", "Detail"]
     allocation = book.get_sheet_by_name("Allocation", load_merged_cells=False).to_python()[1:]
-    assert [row[3:5] for row in allocation] == [[name, 2], ["(unmetered)", 2]]
+    assert [row[4:6] for row in allocation] == [[name, 2], ["(unmetered)", 2]]
     with zipfile.ZipFile(io.BytesIO(content)) as parts:
         assert not any(b"<f>" in parts.read(part) for part in parts.namelist())
     assert "'=HYPERLINK" in as_csv

@@ -49,13 +49,23 @@ def test_from_an_export_to_a_workbook(run, tmp_path):
     assert "over the tolerance" in run("reconcile", *MONTH, "--tolerance", "100", status=3)
     assert "cache_read" in run("reconcile", *MONTH, "--day", "2026-11-09")
     assert COST.name in run("reconcile", *MONTH, "--show", "lines", "--model", "claude-opus-5-5")
+    for model in ("Claude Opus 5.5", "*OPUS*"):
+        cells = run("reconcile", *MONTH, "--model", model, "--format", "json")
+        assert {cell["model"] for cell in cells} == {"claude-opus-5-5"}
+    assert "has no detail" in run("reconcile", *MONTH, "--model", "claude_opus%")
 
     tax = run("bill", "list", *MONTH, "--format", "json")[-1]["import_id"]
+    assert "No import has" in run("bill", "remove", tax, "nothing", status=1)
+    assert run("bill", "list", "--format", "json")[-1]["status"] == "current"
     run("bill", "remove", tax)
     assert "110.06" in run("close", *MONTH, "--invoice", "A1", "--total", "1110.06", status=1)
     run("bill", "restore", tax)
     run("close", *MONTH, "--invoice", "A1", "--total", "1110.06")
-    assert "USD 1,110.06" in run("chargeback", *MONTH)
+    assert run("chargeback", *MONTH, "--by", "Cost-Center").split()[-3:] == [
+        *("total", "USD", "1,110.06")
+    ]
+    assert run("close", "--provider", "openai", "--format", "json") == []
+    assert "stays closed against invoice A1" in run("bill", "remove", tax)
     run("chargeback", *MONTH, "--by", "team", "-o", tmp_path / "out.xlsx")
     assert (tmp_path / "out.xlsx").read_bytes().startswith(b"PK")
     run("close", *MONTH, "--reopen", "wrong invoice")
@@ -95,6 +105,7 @@ def test_fetching_a_month_and_then_an_idle_one_keeps_no_key(run, home):
         (("reconcile", "--month", "November"), 2, "like 2026-11"),
         (("reconcile", *MONTH, "--provider", "nobody"), 1, "no bill and no usage for nobody"),
         (("close", *MONTH, "--invoice", "A", "--total", "1,234"), 2, "like 1234.50"),
+        (("reconcile", *MONTH, "--day", "9/11"), 2, "like 2026-11-09"),
         (("chargeback", *MONTH), 1, "import its bill"),
         (("bill", "restore", "nothing"), 1, "No import has"),
         (("bill", "fetch", "openai", *MONTH), 1, "OPENAI_ADMIN_KEY"),

@@ -63,7 +63,8 @@ def test_a_later_export_replaces_its_days_and_can_be_undone(books):
     imports.remove(books.home, books.warehouse.do, old.import_id)
     books.warehouse.do(jobs.Rebuild())
     assert books.billed() == 12
-    assert [row["status"] for row in imports.listed(books.home).records()] == ["removed", "current"]
+    statuses = books.warehouse.rows("select status from bill_imports order by imported_at")
+    assert statuses == [("removed",), ("current",)]
     books.store(first)
     assert books.billed() == 8
 

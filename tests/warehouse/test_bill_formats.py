@@ -10,9 +10,9 @@ import polars as pl
 import pytest
 
 from specmeter.warehouse.bills.bill import SCHEMA
-from specmeter.warehouse.bills.formats.meaning import model_id
 from specmeter.warehouse.bills.options import Options
 from specmeter.warehouse.bills.reading import read
+from specmeter.warehouse.bills.spellings import model_id
 from specmeter.warehouse.errors import SpecmeterError
 
 CORPUS = Path(__file__).parents[1] / "corpus" / "bills"
@@ -33,15 +33,15 @@ def bill(tmp_path):
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_sample(name):
+def test_sample(bill, name):
     expected, found = EXPECTED[name], read(CORPUS / name, Options())
     lines = found.lines
     assert (found.format, found.rows) == (expected["format"], expected["rows"])
     assert found.total_usd == (expected["total_usd"] and Decimal(expected["total_usd"]))
-    assert found.ai_total_usd == (0 if expected.get("estimate") else found.total_usd)
+    assert set(lines["in_ai_total"]) == {not expected.get("estimate")}
     assert found.sha256 == hashlib.sha256((CORPUS / name).read_bytes()).hexdigest()
     assert lines.schema == SCHEMA
-    assert found.has_tokens == ("tokens" in expected)
+    assert (lines["tokens"].count() > 0) == ("tokens" in expected)
 
     def tokens(*kinds):
         return lines.filter(pl.col("token_kind").is_in(kinds))["tokens"].sum()
@@ -58,7 +58,8 @@ def test_sample(name):
     if "web_searches" in expected:
         assert lines.filter(line_type="tool_fee")["requests"].sum() == expected["web_searches"]
     if "invoice_total_usd" in expected:
-        assert found.stated_total == Decimal(expected["invoice_total_usd"])
+        with pytest.raises(SpecmeterError, match="The total above the table is 9"):
+            bill(sample(name).replace(expected["invoice_total_usd"], "9", 1))
 
 
 @pytest.mark.parametrize(
@@ -122,7 +123,8 @@ def test_other_cloud_services_stay_out_of_the_ai_total(bill):
         + cur("Credit", "AmazonBedrock", "USE1-NovaPro-input-tokens", "-0.42900897")
         + cur("Credit", "", "", "-4")
     )
-    assert (found.rows, found.total_usd, found.ai_total_usd) == (15, 180, 60)
+    assert (found.rows, found.total_usd) == (15, 180)
+    assert found.lines.filter("in_ai_total")["billed_usd"].sum() == 60
     added = found.lines[10:]
     assert added["line_type"].to_list() == ["other", "other", "tax", "credit", "credit"]
     assert added["tokens"].count() == 0
@@ -168,7 +170,8 @@ def test_a_dollar_sign_may_be_australian(bill):
     assert (found.currency, found.rate) == ("AUD", Decimal("0.65"))
     assert found.total_usd == Decimal("244.885327") * Decimal("0.65")
     assert found.lines["amount"].sum() == Decimal("244.885327")
-    assert (found.invoice, found.accounts) == ("9000000011", ("000000-000000-000000",))
+    assert set(found.lines["invoice"]) == {"9000000011"}
+    assert found.accounts == ("000000-000000-000000",)
 
 
 def test_the_files_own_dollars_come_before_a_rate(bill):
@@ -204,7 +207,7 @@ def test_a_mapping_reads_any_table(bill):
     )
     mapping = {"day": "tag", "workspace": "Team", "model": "Modell", "amount": "Kosten"}
     options = {"mapping": mapping | {"output": "Ausgabe"}, "rate": Decimal("1.5")}
-    with pytest.raises(SpecmeterError, match="--map"):
+    with pytest.raises(SpecmeterError, match="--map day="):
         bill(text)
     with pytest.raises(SpecmeterError, match="--provider"):
         bill(text, **options)

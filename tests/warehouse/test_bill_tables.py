@@ -129,7 +129,7 @@ def test_saved_in_any_ordinary_way(bill, name):
         assert found.lines[clean.lines.height :]["line_type", "billed_usd"].rows() == added, seed
         assert found.rows == EXPECTED[name]["rows"] + len(added)
         assert (found.days, found.accounts) == (clean.days, clean.accounts)
-        assert found.ai_total_usd == found.total_usd
+        assert found.lines["in_ai_total"].all()
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,8 @@ import sqlglot
 from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
-from specmeter.warehouse.prices.book import PRICE_COLUMNS, PriceBook
+from specmeter.warehouse.prices.book import PriceBook
+from specmeter.warehouse.prices.columns import PRICE_COLUMNS
 from tests.support.pricing import PRICED_SQL, price, price_all
 
 GPT = {"provider": "openai", "model": "gpt-5.4"}

@@ -1,12 +1,18 @@
-"""Options that the finance commands share."""
+"""Options that the finance commands share, and their way to the books."""
 
 import datetime as dt
+import functools
 import re
 from collections.abc import Callable
-from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
+
+from specmeter.warehouse.bills import entered
+
+if TYPE_CHECKING:
+    from specmeter.warehouse.finance.ledgers import Submit
+    from specmeter.warehouse.home import Home
 
 
 def _month(text: str) -> dt.date:
@@ -15,17 +21,32 @@ def _month(text: str) -> dt.date:
     raise ValueError(f"{text!r} is not a month like 2026-11.")
 
 
-def number(text: str) -> Decimal:
-    """1234.50, 1,234.50 or $1,234.50. A decimal comma is refused, as it could be misread."""
-    if not re.fullmatch(r"-?\$?(\d+|\d{1,3}(,\d{3})+(?=\.))?(\.\d+)?(?<=\d)", text.strip()):
-        raise ValueError(f"{text!r} is not a number like 1234.50.")
-    return Decimal(re.sub(r"[$,]", "", text))
-
-
-def month(*, required: bool = True, help: str | None = None) -> Callable[[Any], Any]:
+def month(*, required: bool = True, help: str = "The month of the bill.") -> Callable[[Any], Any]:
     return click.option("--month", type=_month, metavar="YYYY-MM", required=required, help=help)
 
 
-provider = click.option("--provider", help="Only this provider, such as anthropic.")
-account = click.option("--account", help="Only this account.")
-rate = click.option("--rate", type=number, help="US dollars for one unit of another currency.")
+def _day(text: str) -> dt.date:
+    try:
+        return dt.date.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is not a day like 2026-11-09.") from None
+
+
+def day(help: str) -> Callable[[Any], Any]:
+    return click.option("--day", type=_day, metavar="YYYY-MM-DD", help=help)
+
+
+provider = click.option("--provider", metavar="NAME", help="Only this provider, such as anthropic.")
+account = click.option("--account", metavar="NAME", help="Only this account.")
+rate = click.option(
+    "--rate", type=entered.number, help="US dollars for one unit of another currency."
+)
+
+
+def books() -> tuple["Home", "Submit"]:
+    """The first two arguments of whatever changes the books."""
+    from specmeter.cli.state import current_home
+    from specmeter.collector import loader
+
+    home = current_home()
+    return home, functools.partial(loader.submit, home)

@@ -14,7 +14,7 @@ import streamlit as st
 from specmeter.dashboard import data, show, words
 from specmeter.dashboard.place import Row
 from specmeter.warehouse import jobs
-from specmeter.warehouse.bills import reading
+from specmeter.warehouse.bills import entered, reading
 from specmeter.warehouse.bills.options import Options
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.finance import closing, imports, invoice_lines
@@ -52,22 +52,24 @@ def outcome() -> None:
 
 def upload() -> None:
     caption = (
-        "Cost and usage exports of Anthropic, OpenAI, AWS, Google, Azure, OpenRouter or FOCUS."
+        "An export of Anthropic, OpenAI, AWS, Google, Azure, OpenRouter or FOCUS, or your own "
+        "sheet with headings such as Date, Model and Cost."
     )
     with st.card("Import a bill", caption=caption), st.form("upload", border=False):
         files = st.file_uploader("Files", accept_multiple_files=True, label_visibility="collapsed")
-        boxes = st.columns(3)
+        boxes = st.grid(4)
+        provider = boxes.text_input("Provider", placeholder="As the file says")
         hint = "Any name that you keep to. A file replaces the days that it covers in its account."
-        account = boxes[0].text_input("Account", placeholder="As the file says", help=hint)
-        currency = boxes[1].text_input("Currency", placeholder="As the file says")
-        rate = boxes[2].text_input("Exchange rate", help=_RATE)
+        account = boxes.text_input("Account", placeholder="As the file says", help=hint)
+        currency = boxes.text_input("Currency", placeholder="As the file says")
+        rate = boxes.text_input("Exchange rate", help=_RATE)
         with st.expander("If the file is ambiguous", type="compact"):
             grid = st.grid(3)
             order = grid.selectbox("Dates like 09/11/2026", list(_DAY_FIRST), index=None)
             decimal: Any = grid.selectbox("Decimal mark", [".", ","], index=None)
-            sheet, provider = grid.text_input("Sheet"), grid.text_input("Provider")
+            sheet = grid.text_input("Sheet")
             month = grid.date_input("Month of the file", None, help="Any day of that month.")
-            columns = grid.text_input("Columns", placeholder="day=Date; amount=Cost")
+            columns = grid.text_input("Columns", placeholder="day=Booked; amount=Net")
 
         def store() -> Iterable[str]:
             if not files:
@@ -77,7 +79,7 @@ def upload() -> None:
                 day_first=_DAY_FIRST.get(order or ""),
                 decimal=decimal,
                 sheet=sheet or None,
-                rate=_number("Exchange rate", rate) if rate else None,
+                rate=_rate(rate),
                 currency=currency.strip() or None,
                 provider=provider.strip() or None,
                 month=month,
@@ -118,7 +120,7 @@ def invoice_line(month: dt.date, account: Row) -> None:
                 amount=_number("Amount", amount),
                 description=description.strip() or None,
                 currency=currency.strip(),
-                rate=_number("Exchange rate", rate) if rate else None,
+                rate=_rate(rate),
                 account=(name or "").strip() or None,
                 plan=plan.strip() or None,
             )
@@ -140,10 +142,10 @@ def files(month: dt.date) -> None:
             format_func=lambda key: f"{by_id[key]['file']} ({key}, {by_id[key]['status']})",
         )
 
-        def change(decide: Callable[..., list[str] | None], done: str) -> list[str]:
+        def change(decide: Callable[..., list[str]], done: str) -> list[str]:
             if not chosen:
                 raise SpecmeterError("Choose a file or a line first.")
-            notes = decide(Home.default(), _submit, chosen) or []
+            notes = decide(Home.default(), _submit, chosen)
             return [f"{by_id[chosen]['file']} {done}.", *notes]
 
         _on_submit("Remove", lambda: change(imports.remove, "is removed"), "secondary")
@@ -173,7 +175,7 @@ def close(month: dt.date, account: Row) -> None:
                 number=number,
                 total=_number("Invoice total", total),
                 currency=currency.strip() or None,
-                rate=_number("Exchange rate", rate) if rate else None,
+                rate=_rate(rate),
                 accept_difference=accept,
             )
             return [closing.close(home, _submit, month, invoice, *whose)]
@@ -189,10 +191,15 @@ def _on_submit(label: str, act: Callable[[], Iterable[str]], kind: Any = "primar
         with st.spinner("Working"):
             st.session_state["outcome"] = list(act())
     except SpecmeterError as error:
-        options = "|".join(sorted(_FIELDS, key=len, reverse=True))
-        show.problem(re.sub(options, lambda found: f"“{_FIELDS[found[0]]}”", str(error)))
+        show.problem(_in_the_forms_words(str(error)))
     else:
         st.rerun()
+
+
+def _in_the_forms_words(message: str) -> str:
+    message = message.replace("Pass --", "Set --").replace("pass --", "set --")
+    options = "|".join(sorted(_FIELDS, key=len, reverse=True))
+    return re.sub(options, lambda found: f"“{_FIELDS[found[0]]}”", message)
 
 
 def _submit(job: jobs.Job) -> None:
@@ -213,7 +220,11 @@ def _told(imported: Iterable[imports.Imported]) -> Iterable[str]:
 
 
 def _number(field: str, text: str) -> Decimal:
-    """A comma is refused, as it marks thousands for some people and decimals for others."""
-    if not re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", text.strip()):
-        raise SpecmeterError(f"“{field}” takes a number like 1234.50, not {text!r}.")
-    return Decimal(text)
+    try:
+        return entered.number(text)
+    except ValueError as error:
+        raise SpecmeterError(f"“{field}”: {error}") from error
+
+
+def _rate(text: str) -> Decimal | None:
+    return _number("Exchange rate", text) if text.strip() else None

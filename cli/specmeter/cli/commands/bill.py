@@ -1,7 +1,6 @@
 """`specmeter bill`."""
 
 import datetime as dt
-import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -9,17 +8,24 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from specmeter.cli import finance_options, output
+from specmeter.warehouse.bills import entered
 from specmeter.warehouse.rows import Rows
 
 if TYPE_CHECKING:
     from specmeter.warehouse.bills.bill import Bill
     from specmeter.warehouse.finance.imports import Imported
-    from specmeter.warehouse.finance.ledgers import Submit
-    from specmeter.warehouse.home import Home
+
+_LISTED = (
+    *("import_id", "status", "file", "format", "provider", "account"),
+    *("first_day", "last_day", "rows", "total_usd"),
+)
 
 _account = click.option(
-    "--account", help="The organisation or billing account, by any name that you keep to."
+    "--account",
+    metavar="NAME",
+    help="The organisation or billing account, by any name that you keep to.",
 )
+_import_ids = click.argument("import_ids", nargs=-1, required=True, metavar="IMPORT_ID...")
 
 
 @click.group("bill")
@@ -32,7 +38,7 @@ def command() -> None:
 
 
 def _mapping(_context: click.Context, _option: click.Parameter, pairs: Sequence[str]) -> object:
-    if wrong := [pair for pair in pairs if not all(pair.partition("="))]:
+    if wrong := [pair for pair in pairs if "=" not in pair[1:]]:
         raise click.BadParameter(f"{wrong[0]!r} is not FIELD=COLUMN.")
     return dict(pair.split("=", 1) for pair in pairs)
 
@@ -44,10 +50,10 @@ def _mapping(_context: click.Context, _option: click.Parameter, pairs: Sequence[
 @_account
 @click.option("--day-first/--month-first", default=None, help="How to read 09/11/2026.")
 @click.option("--decimal", type=click.Choice([".", ","]), help="The decimal mark of 1,234.")
-@click.option("--sheet", help="The sheet of a workbook that holds the bill.")
-@click.option("--currency", help="The currency of a file that names none.")
+@click.option("--sheet", metavar="NAME", help="The sheet of a workbook that holds the bill.")
+@click.option("--currency", metavar="CODE", help="The currency of a file that names none.")
 @finance_options.rate
-@click.option("--provider", help="Who charges, in a FOCUS or mapped file.")
+@click.option("--provider", metavar="NAME", help="Who charges, in your own sheet or a FOCUS file.")
 @finance_options.month(required=False, help="The month of a file that has no dates.")
 @click.option(
     "--map",
@@ -55,17 +61,19 @@ def _mapping(_context: click.Context, _option: click.Parameter, pairs: Sequence[
     multiple=True,
     callback=_mapping,
     metavar="FIELD=COLUMN",
-    help="Read any other table, as in --map day=Date --map amount=Cost.",
+    help="Say which column of your own sheet holds what. Without COLUMN, leave the field out.",
 )
 @output.format_option
 def import_(files: Sequence[Path], account: str | None, output_format: str, **options: Any) -> None:
-    """Import cost and usage exports, all or none.
+    """Import providers' exports or your own sheets, all or none.
 
-    Each replaces the days that it covers; what it replaces is kept.
+    A sheet needs headings such as Date or Month, Model and Cost. Each file replaces the days that
+    it covers; what it replaces is kept.
 
     \b
     specmeter bill import cost.csv usage.csv
-    specmeter bill import zai.xlsx --provider zai --map day=Date --map amount=Cost
+    specmeter bill import november.xlsx --provider anthropic
+    specmeter bill import zai.csv --provider zai --map amount=Net
     """
     from specmeter.warehouse.bills import reading
     from specmeter.warehouse.bills.options import Options
@@ -104,18 +112,24 @@ def fetch(
 
 
 @command.command()
-@click.option("--provider", required=True, help="Who charges.")
+@click.option("--provider", metavar="NAME", required=True, help="Who charges.")
 @finance_options.month()
 @click.option(
     "--type",
+    type=str.lower,
+    metavar="TYPE",
     required=True,
     help="seats, commitment, plan, fee, credit, discount, tax or rounding.",
 )
-@click.option("--amount", required=True, type=finance_options.number, help="As on the invoice.")
+@click.option("--amount", required=True, type=entered.number, help="As on the invoice.")
 @click.option("--description", help="The invoice's words for it.")
-@click.option("--plan", help="The flat plan that it pays for, as a [[billing]] rule names it.")
+@click.option(
+    "--plan", metavar="NAME", help="The flat plan that it pays for, as a [[billing]] rule names it."
+)
 @_account
-@click.option("--currency", default="USD", show_default=True, help="The amount's currency.")
+@click.option(
+    "--currency", metavar="CODE", default="USD", show_default=True, help="The amount's currency."
+)
 @finance_options.rate
 @output.format_option
 def add(output_format: str, **line: Any) -> None:
@@ -126,7 +140,7 @@ def add(output_format: str, **line: Any) -> None:
     """
     from specmeter.warehouse.finance import invoice_lines
 
-    _show([invoice_lines.add(*_writing(), invoice_lines.Line(**line))], output_format)
+    _show([invoice_lines.add(*finance_options.books(), invoice_lines.Line(**line))], output_format)
 
 
 @command.command("list")
@@ -139,51 +153,50 @@ def list_(month: dt.date | None, output_format: str) -> None:
     specmeter bill list --month 2026-11
     """
     from specmeter.cli.state import current_home
-    from specmeter.warehouse.finance import imports
+    from specmeter.warehouse import reader
+    from specmeter.warehouse.views import bills
 
-    output.show(imports.listed(current_home(), month), output_format)
+    rows = reader.query(current_home(), bills.files(month)).only(_LISTED)
+    if rows.rows or output_format != "table":
+        output.show(rows, output_format)
+    else:
+        when = f" for {month:%Y-%m}" if month else ""
+        click.echo(f"No bill is imported{when}. See `specmeter bill import --help`.")
 
 
 @command.command()
-@click.argument("import_id")
-def restore(import_id: str) -> None:
-    """Bring back an import that was replaced or removed.
+@_import_ids
+def restore(import_ids: Sequence[str]) -> None:
+    """Bring back imports that were replaced or removed.
 
     \b
     specmeter bill restore 3f9a01c2
     """
     from specmeter.warehouse.finance import imports
 
-    notes = imports.restore(*_writing(), import_id)
-    click.echo(output.printable(" ".join([f"Import {import_id} stands.", *notes])))
+    notes = imports.restore(*finance_options.books(), *import_ids)
+    click.echo(output.printable(" ".join([f"Restored {', '.join(import_ids)}.", *notes])))
 
 
 @command.command()
-@click.argument("import_id")
-def remove(import_id: str) -> None:
-    """Withdraw an import or a typed line; what it replaced stands again.
+@_import_ids
+def remove(import_ids: Sequence[str]) -> None:
+    """Withdraw imports or typed lines; what they replaced stands again.
 
     \b
     specmeter bill remove 3f9a01c2
     """
     from specmeter.warehouse.finance import imports
 
-    imports.remove(*_writing(), import_id)
-    click.echo(f"Import {import_id} is removed. To undo: specmeter bill restore {import_id}")
-
-
-def _writing() -> tuple["Home", "Submit"]:
-    from specmeter.cli.state import current_home
-    from specmeter.collector import loader
-
-    home = current_home()
-    return home, functools.partial(loader.submit, home)
+    notes = imports.remove(*finance_options.books(), *import_ids)
+    undo = f"To undo: specmeter bill restore {' '.join(import_ids)}"
+    click.echo(output.printable(" ".join([f"Removed {', '.join(import_ids)}.", *notes, undo])))
 
 
 def _store(bills: Sequence["Bill"], account: str | None, output_format: str) -> None:
     from specmeter.warehouse.finance import imports
 
-    _show(imports.store(*_writing(), bills, account), output_format)
+    _show(imports.store(*finance_options.books(), bills, account), output_format)
 
 
 def _show(imported: Sequence["Imported"], output_format: str) -> None:

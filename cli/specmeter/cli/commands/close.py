@@ -1,12 +1,12 @@
 """`specmeter close`."""
 
 import datetime as dt
-import functools
 from typing import Any
 
 import click
 
 from specmeter.cli import finance_options, output
+from specmeter.warehouse.bills import entered
 
 
 @click.command()
@@ -14,8 +14,8 @@ from specmeter.cli import finance_options, output
 @finance_options.provider
 @finance_options.account
 @click.option("--invoice", "number", help="The invoice's number.")
-@click.option("--total", type=finance_options.number, help="The invoice's total.")
-@click.option("--currency", help="The invoice's currency, if it is not the bill's.")
+@click.option("--total", type=entered.number, help="The invoice's total.")
+@click.option("--currency", metavar="CODE", help="The invoice's currency, if it is not the bill's.")
 @finance_options.rate
 @click.option(
     "--accept-difference",
@@ -34,18 +34,15 @@ def command(
 ) -> None:
     """Tie a month to its invoice and freeze it.
 
-    Later data and prices appear as adjustments. With no options this lists the closings.
+    Later data and prices appear as adjustments. Without --month this lists the closings.
 
     \b
     specmeter close --month 2026-11 --provider anthropic --invoice INV-0042 --total 131.08
     specmeter close --month 2026-11 --provider anthropic --reopen 'Credit note CN-7'
     """
-    from specmeter.cli.state import current_home
-    from specmeter.collector import loader
     from specmeter.warehouse.finance import closing
 
-    home = current_home()
-    submit = functools.partial(loader.submit, home)
+    home, submit = finance_options.books()
     stated = [invoice[name] is not None for name in ("number", "total")]
     if month and reason is not None and not any(stated):
         said = closing.reopen(home, submit, month, reason, provider, account)
@@ -54,8 +51,12 @@ def command(
     elif month or reason is not None or any(stated):
         raise click.UsageError("Give --month with either --invoice and --total, or --reopen.")
     else:
-        output.show(closing.history(home), output_format)
+        closings = closing.history(home, None, provider, account)
+        if closings.rows or output_format != "table":
+            output.show(closings, output_format)
+        else:
+            click.echo("No month is closed. See `specmeter close --help`.")
         return
     click.echo(output.printable(said), err=output_format != "table")
     if output_format != "table":
-        output.show(closing.history(home, month), output_format)
+        output.show(closing.history(home, month, provider, account), output_format)

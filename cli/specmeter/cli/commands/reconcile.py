@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from specmeter.cli import finance_options, output
+from specmeter.warehouse.bills import entered
 from specmeter.warehouse.rows import Rows
 
 if TYPE_CHECKING:
@@ -14,7 +15,7 @@ if TYPE_CHECKING:
 
 
 def _tolerance(text: str) -> tuple[Decimal, bool]:
-    amount = finance_options.number(text.removesuffix("%"))
+    amount = entered.number(text.removesuffix("%"))
     if amount < 0:
         raise ValueError("it cannot be negative.")
     return amount, text.endswith("%")
@@ -29,10 +30,8 @@ def _tolerance(text: str) -> tuple[Decimal, bool]:
     type=click.Choice(["bridge", "detail", "lines", "accounts", "stories", "plans"]),
     help="detail is the bridge by day, model and token kind; lines are the bill's own rows.",
 )
-@click.option(
-    "--day", type=dt.date.fromisoformat, metavar="YYYY-MM-DD", help="Drill down to this day."
-)
-@click.option("--model", help="Drill down to this model.")
+@finance_options.day("Drill down to this day.")
+@click.option("--model", metavar="PATTERN", help="Drill down to this model. Takes *.")
 @click.option(
     "--tolerance",
     type=_tolerance,
@@ -76,8 +75,10 @@ def command(
             output.show(rows, output_format)
         elif show == "bridge":
             _explain(opened, rows)
-        else:
+        elif rows.rows:
             output.show(_without_blanks(rows), output_format)
+        else:
+            click.echo(f"{month:%Y-%m} has no {show}{' for that' if day or model else ''}.")
         problems = opened.beyond(*tolerance) if tolerance else []
     for problem in problems:
         click.echo(output.printable(problem), err=True)
@@ -89,21 +90,23 @@ def _explain(month: "Month", bridge: Rows) -> None:
     from specmeter.warehouse.finance import months, stories
 
     plans = month.plans()
-    if not bridge.rows and not plans.rows:
-        click.echo(f"{month.month:%Y-%m} has no bill and no usage. See `specmeter bill import`.")
     accounts = month.accounts()
     # A provider with no bill has its line among the accounts; twelve more would say nothing.
-    if billed := {each["provider"] for each in accounts.records() if each["status"] != "no bill"}:
-        bridge = Rows(bridge.columns, [row for row in bridge.rows if row[0] in billed])
+    billed = [each["provider"] for each in accounts.records() if each["account"] != "no bill"]
+    bridge = Rows(bridge.columns, [row for row in bridge.rows if row[0] in billed])
     for rows in (months.in_cents(bridge), accounts, plans):
         if rows.rows:
             output.show(rows, "table")
             click.echo()
     for story in stories.told(month):
-        click.echo(output.printable(f"{story.provider}: {story.sentence}"))
+        account = f", {story.account}" if billed.count(story.provider) > 1 else ""
+        click.echo(output.printable(f"{story.provider}{account}: {story.sentence}"))
+    if not billed:
+        usage = "" if accounts.rows or plans.rows else " and no usage"
+        click.echo(f"{month.month:%Y-%m} has no bill{usage}. See `specmeter bill import --help`.")
 
 
 def _without_blanks(rows: Rows) -> Rows:
     """Columns with nothing in them only widen a table."""
-    kept = [at for at, _ in enumerate(rows.columns) if any(row[at] for row in rows.rows)]
-    return Rows([rows.columns[at] for at in kept], [[row[at] for at in kept] for row in rows.rows])
+    records = rows.records()
+    return rows.only([name for name in rows.columns if any(each[name] for each in records)])

@@ -152,9 +152,11 @@ if chargeback.open:
                 bills.of_account(data.computed(shares, month, by), whose),
                 bills.source("chargeback", month, whose, f"dimension = {literal(by)}"),
             ),
-            [by, "provider", "account", "invoice", "currency", "amount"],
+            [by, "invoice", "currency", "amount"],
             relation="chargeback",
-            caption="The shares add up to the invoice, to the cent.",
+            caption="The shares add up to the invoice, to the cent."
+            if account["invoice"]
+            else "The shares add up to the bill, and may change until the month is closed.",
             empty="This account has no costs to share.",
             most=12,
         )

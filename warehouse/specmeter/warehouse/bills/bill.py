@@ -1,7 +1,8 @@
 """A bill as read from one file, and the shape of its lines."""
 
 import datetime as dt
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import Literal
 
@@ -15,35 +16,20 @@ TOKEN_KINDS = ("uncached_input", "cache_read", "cache_write", "cache_write_long"
 
 _TEXT = pl.Categorical()
 
-COLUMNS: dict[str, tuple[pl.DataType, str]] = {
-    "provider": (_TEXT, "Who charges: anthropic, openai, google, aws, azure, openrouter, ..."),
-    "account": (_TEXT, "The organisation or billing account, if the file names it."),
-    "workspace": (_TEXT, "The workspace, project, subscription or linked account, as written."),
-    "api_key": (_TEXT, "The id or label of the API key."),
-    "user": (_TEXT, "The person or service account."),
-    "day": (pl.Date(), "The day of the charge, in the provider's time zone."),
-    "last_day": (pl.Date(), "The last day of a line that spans several; otherwise `day`."),
-    "month": (pl.Date(), "The first day of the month that it is invoiced in."),
-    "invoice": (_TEXT, "The invoice number."),
-    "line_type": (_TEXT, "usage, tool_fee, fixed_fee, discount, credit, tax, rounding or other."),
-    "in_ai_total": (pl.Boolean(), "False for estimates and for `other`, a non-AI cloud line."),
-    "model": (_TEXT, "The model's id in its maker's API, as far as it can be derived."),
-    "model_as_written": (_TEXT, "The model as the file has it."),
-    "tier": (_TEXT, "standard, batch, flex, priority or fast."),
-    "region": (_TEXT, "global, regional, or a geography such as us."),
-    "long_context": (pl.Boolean(), "Whether the line is in the long-context band."),
-    "token_kind": (_TEXT, f"{', '.join(TOKEN_KINDS)}. No two overlap."),
-    "tokens": (pl.Int64(), "Whole tokens."),
-    "requests": (pl.Int64(), "Model requests; on a tool_fee line, searches or tool calls."),
-    "billed_usd": (NUMBER, "The charge. NULL on a line that only counts."),
-    "list_usd": (NUMBER, "The charge before discounts, if the file has it."),
-    "amount": (NUMBER, "The charge in the file's currency."),
-    "rounding_usd": (NUMBER, "The step that the charge is rounded to; 0 if it is exact."),
-    "request_id": (pl.String(), "The provider's id of the request."),
-    "description": (_TEXT, "The file's words for the line."),
-    "source_row": (pl.UInt32(), "The row as a spreadsheet numbers it, or the nth API result."),
-}
-SCHEMA = pl.Schema({name: dtype for name, (dtype, _) in COLUMNS.items()})
+# The comments of `bill_lines` say what these mean. NULL means that the file does not say.
+SCHEMA = pl.Schema(
+    {
+        **dict.fromkeys(("provider", "account", "workspace", "api_key", "user"), _TEXT),
+        **dict.fromkeys(("day", "last_day", "month"), pl.Date()),
+        **dict.fromkeys(("invoice", "line_type", "description"), _TEXT),
+        **dict.fromkeys(("model", "tier", "region", "token_kind"), _TEXT),
+        **dict.fromkeys(("in_ai_total", "long_context"), pl.Boolean()),
+        **dict.fromkeys(("tokens", "requests"), pl.Int64()),
+        **dict.fromkeys(("billed_usd", "list_usd", "amount", "rounding_usd"), NUMBER),
+        "request_id": pl.String(),
+        "source_row": pl.UInt32(),
+    }
+)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False)
@@ -54,6 +40,8 @@ class Bill:
     sha256: str
     sheet: str | None
     format: str
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The column that each field was read from, where no known format settles that."""
     kind: Kind
     provider: str | None
     """None if the lines have several."""
@@ -63,10 +51,6 @@ class Bill:
     """The days that the file speaks for, in order, idle ones too."""
     refreshed_at: dt.datetime | None
     """Up to when the provider had counted, if it says."""
-    invoice: str | None
-    """None if the lines have none or several."""
-    stated_total: Decimal | None
-    """The total above the table, such as an invoice's amount due, in `currency`."""
     currency: str
     rate: Decimal | None
     """The user's rate, if it was used."""
@@ -77,17 +61,6 @@ class Bill:
     notes: tuple[str, ...]
     """What the user should be told about how the file was read."""
     lines: pl.DataFrame
-
-    @property
-    def has_tokens(self) -> bool:
-        """Whether the file is a view of usage, as some files of cost also are."""
-        return self.lines["tokens"].count() > 0
-
-    @property
-    def ai_total_usd(self) -> Decimal | None:
-        if self.total_usd is None:
-            return None
-        return total(self.lines["billed_usd"].filter(self.lines["in_ai_total"]))
 
 
 def total(amounts: pl.Series) -> Decimal:

@@ -1,11 +1,11 @@
 """From a table's columns to the roles that its format gives them."""
 
-import calendar
 import datetime as dt
 from dataclasses import dataclass
 
 import polars as pl
 
+from specmeter.warehouse.bills import periods
 from specmeter.warehouse.bills.formats import meaning
 from specmeter.warehouse.bills.formats.format import COUNTS, DATES, NUMBERS, Format
 from specmeter.warehouse.bills.options import Options
@@ -117,14 +117,18 @@ def _is_odd(source: Source, roles: list[str]) -> pl.Expr:
 def _dated_by_month(source: Source, rows: pl.DataFrame) -> pl.DataFrame:
     month = source.options.month
     if month is None:
-        raise SpecmeterError("It has no column of dates. Export it by day, or pass --month.")
-    last = month.replace(day=calendar.monthrange(month.year, month.month)[1])
-    end = last if source.format.end_is_inclusive else last + dt.timedelta(1)
+        raise SpecmeterError(
+            "It has no column of dates. Export it by day, or pass --month. If it has one, name it "
+            "with --map day=COLUMN, or month=COLUMN where a row is for a whole month."
+        )
+    end = periods.month_end if source.format.end_is_inclusive else periods.next_month
+    # Blank rows and bare totals stay undated.
     always = [role for role in source.format.always if role in rows]
-    is_named = pl.any_horizontal(pl.col(always or ROW).is_not_null())
+    words = [role for role in source.positions if role not in NUMBERS]
+    is_named = pl.any_horizontal(pl.col(always or words or source.measure).is_not_null())
     return rows.with_columns(
         day=pl.when(is_named).then(pl.lit(str(month.replace(day=1)))),
-        end=pl.when(is_named).then(pl.lit(str(end))),
+        end=pl.when(is_named).then(pl.lit(str(end(month)))),
     )
 
 
@@ -139,14 +143,19 @@ def with_days(source: Source, rows: pl.DataFrame) -> pl.DataFrame:
         day_first=source.options.day_first,
         usual=format.day_first,
     )
-    day = pl.col("day").dt.date()
-    end = pl.col("end") - dt.timedelta(seconds=0 if format.end_is_inclusive else 1)
+    day = last_day = pl.col("day").dt.date()
+    if format.is_monthly:
+        day, last_day = day.dt.month_start(), day.dt.month_end()
+    elif "end" in times:
+        end = pl.col("end") - dt.timedelta(seconds=0 if format.end_is_inclusive else 1)
+        last_day = pl.when(day.is_not_null()).then(pl.max_horizontal(day, end.dt.date()))
+    else:
+        is_month = rows.select(dates.is_month(pl.col("day").cast(pl.String))).to_series()
+        last_day = pl.when(is_month).then(day.dt.month_end()).otherwise(day)
     return rows.drop(present).with_columns(
         times.select(
             day,
-            last_day=pl.when(day.is_not_null()).then(
-                pl.max_horizontal(day, end.dt.date()) if "end" in times else day
-            ),
+            last_day=last_day,
             month=pl.col("month").dt.date() if "month" in times else pl.lit(None, pl.Date),
         )
     )

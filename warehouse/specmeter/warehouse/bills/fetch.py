@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 import httpx2
 
+from specmeter.warehouse.bills import periods
 from specmeter.warehouse.bills.pages import MAX_BYTES
 from specmeter.warehouse.errors import SpecmeterError
 
@@ -68,7 +69,7 @@ def fetch(
     first = month.replace(day=1)
     if first > today:
         raise SpecmeterError(f"{first:%Y-%m} has not begun.")
-    after = min((first + dt.timedelta(31)).replace(day=1), today + dt.timedelta(1))
+    after = min(periods.next_month(first), today + dt.timedelta(1))
     start, end = (dt.datetime.combine(day, dt.time(), dt.UTC) for day in (first, after))
     key = _key(provider)
     is_bearer = provider == "openai" or key.startswith("sk-ant-oat")

@@ -5,13 +5,12 @@ from decimal import Decimal
 
 import polars as pl
 
+from specmeter.warehouse.bills import entered
 from specmeter.warehouse.bills.cells import Source
 from specmeter.warehouse.bills.formats.format import MONEY
-from specmeter.warehouse.bills.tables.numbers import CURRENCY, NUMBER, SIGNS
+from specmeter.warehouse.bills.tables.numbers import CURRENCY, CURRENCY_IN_TITLE, NUMBER, SIGNS
 from specmeter.warehouse.bills.tables.table import ROW, key
 from specmeter.warehouse.errors import SpecmeterError
-
-_MAX_RATE = 1000
 
 
 def currency(source: Source, rows: pl.DataFrame) -> str:
@@ -19,7 +18,7 @@ def currency(source: Source, rows: pl.DataFrame) -> str:
     if "amount" not in rows:
         return "USD"
     title = source.table.header[source.positions["amount"][0]]
-    in_title = pl.Series([title]).str.extract(rf"(?:^|[\s(_])({CURRENCY})\)?\s*$")[0]
+    in_title = pl.Series([title]).str.extract(CURRENCY_IN_TITLE)[0]
     shown = {source.above.get("currency"): "Above the table", in_title: f"Column {title!r}"}
     texts = {"amount": rows["amount"].str.extract(f"({CURRENCY})")}
     if "currency" in rows:
@@ -35,13 +34,11 @@ def currency(source: Source, rows: pl.DataFrame) -> str:
             f"{codes[named[0]]} has {named[0]}, but {codes[named[1]]} has {named[1]}. "
             "Save each currency in its own file."
         )
-    given = source.options.currency
-    if given and not re.fullmatch("[A-Za-z]{3}", given):
-        raise SpecmeterError(f"--currency takes a code such as EUR, not {given!r}.")
+    given = source.options.currency and entered.currency(source.options.currency)
     if codes and not named and not given:
         sign, place = next(iter(codes.items()))
         raise SpecmeterError(f"{place} has {sign!r}. Name the currency with --currency.")
-    return named[0] if named else (given or "USD").upper()
+    return named[0] if named else given or "USD"
 
 
 def _code(text: str) -> str:
@@ -68,14 +65,12 @@ def in_dollars(
 
     rate = None
     for row in rows.filter(usd.is_null())[ROW].head(1):
-        rate = source.options.rate
-        if rate is None:
+        if source.options.rate is None:
             raise SpecmeterError(
                 f"{source.cell('amount', row)} is in {code}, with no amount in USD beside it. "
                 f"Pass --rate with the dollars that one {code} is worth."
             )
-        if not (rate.is_finite() and 0 < rate < _MAX_RATE):
-            raise SpecmeterError(f"--rate must be above 0 and below {_MAX_RATE:,}, not {rate}.")
+        rate = entered.rate(source.options.rate, code)
     given = pl.lit(rate, NUMBER)
     own = usd / pl.when(amount != 0).then(amount)
     billed = pl.coalesce(usd, amount * given)

@@ -26,4 +26,5 @@ class Options:
     month: dt.date | None = None
     """`--month`: any day of the month of a file that has no dates."""
     mapping: Mapping[str, str] = field(default_factory=dict)
-    """`--map FIELD=COLUMN`: read a file that has these columns by them, whatever its format."""
+    """`--map FIELD=COLUMN`: read a file that has these columns by them and by its plain headings,
+    whatever its format. A field with an empty name is not read."""

@@ -14,10 +14,10 @@ from specmeter.warehouse.bills import cells, lines, money, pages, totals, typed
 from specmeter.warehouse.bills.bill import Bill, total
 from specmeter.warehouse.bills.cells import Source
 from specmeter.warehouse.bills.formats import TABLES, mapped
-from specmeter.warehouse.bills.formats.format import NUMBERS, recognise
+from specmeter.warehouse.bills.formats.format import NUMBERS, Format, recognise
 from specmeter.warehouse.bills.options import Options
 from specmeter.warehouse.bills.tables import dates, delimited, files, numbers, workbook
-from specmeter.warehouse.bills.tables.table import ROW
+from specmeter.warehouse.bills.tables.table import ROW, IsHeader, Table
 from specmeter.warehouse.errors import SpecmeterError
 
 _OTHER_FILES = {
@@ -54,8 +54,11 @@ def _read(path: Path, options: Options) -> Bill:
     rows = lines.with_meanings(source, totals.check(source, rows, stated))
     days = report.days if report else _days(rows, dated, options)
     rows = _completed(source, rows, max(days, default=None))
-    notes = _notes(rows)
-    rows, rate = money.in_dollars(source, (source.format.adjust or _same)(rows), code)
+    is_mapped = source.format.name == mapped.NAME
+    notes = (mapped.note(source.format, source.table.header),) if is_mapped else _notes(rows)
+    if source.format.adjust:
+        rows = source.format.adjust(rows)
+    rows, rate = money.in_dollars(source, rows, code)
     found = lines.build(source, rows)
     with path.open("rb") as file:
         sha256 = hashlib.file_digest(file, "sha256").hexdigest()
@@ -64,14 +67,13 @@ def _read(path: Path, options: Options) -> Bill:
         sha256=sha256,
         sheet=source.table.sheet,
         format=source.format.name,
+        columns=source.format.columns if is_mapped else {},
         kind=source.format.kind,
         provider=source.format.provider or _only(found["provider"]),
         accounts=tuple(sorted(found["account"].unique().drop_nulls())),
         time_zone=source.format.time_zone,
         days=tuple(sorted(days)),
         refreshed_at=report.refreshed_at if report else None,
-        invoice=_only(found["invoice"]),
-        stated_total=stated,
         currency=code,
         rate=rate,
         rows=rows.height,
@@ -82,37 +84,44 @@ def _read(path: Path, options: Options) -> Bill:
 
 
 def _open(path: Path, options: Options) -> tuple[Source, pages.Report | None]:
-    formats = (mapped.format_for(options.mapping), *TABLES) if options.mapping else TABLES
+    def as_mapped(row: Sequence[str]) -> Format | None:
+        return mapped.format_for(row, options)
 
-    def is_header(row: Sequence[str]) -> bool:
-        return recognise(formats, row) is not None
+    def as_known(row: Sequence[str]) -> Format | None:
+        return (as_mapped(row) if options.mapping else None) or recognise(TABLES, row)
 
+    # Plain headings come last, as a summary above an export or on another sheet may have them.
+    for format_of in (as_known, as_mapped):
+        found = _content(path, options, format_of)
+        if isinstance(found, pages.Report):
+            return Source(found.table, found.format, options), found
+        if found and (format := format_of(found.header)):
+            return Source(found, format, options), None
+    wanted = "".join(f"{name!r}, " for name in options.mapping.values() if name)
+    raise SpecmeterError(
+        f"No row near the top has these columns: {wanted}and one of amounts or tokens. Check --map."
+        if wanted
+        else "No row near the top has the columns of a known format, or headings such as Date and "
+        "Cost. Rename them, or say which column holds what with --map amount=COLUMN."
+    )
+
+
+def _content(path: Path, options: Options, is_header: IsHeader) -> Table | pages.Report | None:
     content = files.blocks(path)
     head = next(content, b"")
     content = itertools.chain([head], content)
     if other := _OTHER_FILES.get(head[:4]):
         raise SpecmeterError(f"It is {other}. Export the bill as CSV or xlsx.")
     if head.startswith(b"PK\x03\x04"):
-        table = workbook.read(content, is_header, options.sheet)
-    else:
-        text = files.text(content)
-        start = next(text)
-        text = itertools.chain([start], text)
-        if not start.strip():
-            raise SpecmeterError("It is empty. Export it again.")
-        if start.lstrip("[ \t\n")[:1] in ("{", "]"):
-            report = pages.read(text)
-            return Source(report.table, report.format, options), report
-        table = delimited.read(text, is_header)
-    if table and (format := recognise(formats, table.header)):
-        return Source(table, format, options), None
-    if options.mapping:
-        wanted = ", ".join(map(repr, options.mapping.values()))
-        raise SpecmeterError(f"No row near the top has all the columns of --map: {wanted}.")
-    raise SpecmeterError(
-        "No row near the top has the columns of a known format. Name them, as in "
-        "--provider zai --map day=Date --map amount=Cost --map model=Model."
-    )
+        return workbook.read(content, is_header, options.sheet)
+    text = files.text(content)
+    start = next(text)
+    text = itertools.chain([start], text)
+    if not start.strip():
+        raise SpecmeterError("It is empty. Export it again.")
+    if start.lstrip("[ \t\n")[:1] in ("{", "]"):
+        return pages.read(text)
+    return delimited.read(text, is_header)
 
 
 def _with_numbers(source: Source, rows: pl.DataFrame) -> pl.DataFrame:
@@ -188,7 +197,3 @@ def _notes(rows: pl.DataFrame) -> tuple[str, ...]:
 def _only(column: pl.Series) -> str | None:
     values = column.unique().drop_nulls()
     return values[0] if len(values) == 1 else None
-
-
-def _same(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows

@@ -193,7 +193,7 @@ class Claims:
 
 def _replaced(lost: Sequence[Cell], account: str, kind: str) -> str:
     first, last = min(cell.day for cell in lost), max(cell.last_day for cell in lost)
-    what = "usage" if kind == "usage" else f"${usd(sum((c.size for c in lost), Decimal()))}"
+    what = "usage" if kind == "usage" else f"${usd(sum((c.size for c in lost), Decimal()), 2)}"
     if any(not cell.is_usage for cell in lost):
         what += " (credits, tax or fees among it)"
     return f"It replaces {what} of account {account}, {first} to {last}, which can be restored."

@@ -7,10 +7,11 @@ from decimal import Decimal
 from typing import Any
 
 from specmeter.warehouse import reader
+from specmeter.warehouse.bills import entered, periods
 from specmeter.warehouse.errors import SpecmeterError
-from specmeter.warehouse.finance import invoice_lines, ledgers
+from specmeter.warehouse.finance import ledgers
 from specmeter.warehouse.finance.ledgers import Submit
-from specmeter.warehouse.finance.months import CELL_COLUMNS, DIMENSIONS, Month
+from specmeter.warehouse.finance.months import CELL_COLUMNS, DIMENSIONS, Month, owned_by
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows, usd
 
@@ -81,7 +82,8 @@ def close(
         whose = {"provider": chosen["provider"], "account": chosen["account"]}
         if chosen["status"] == "closed":
             raise SpecmeterError(
-                f"It is already closed, against invoice {chosen['invoice']}. Use --reopen first."
+                f"{month:%Y-%m} is already closed, against invoice {chosen['invoice']}. "
+                "Reopen it first, with --reopen REASON."
             )
         opened.chargeback("spec")
         for relation in ("bill_sides", "bill_comparison", "chargeback"):
@@ -109,7 +111,7 @@ def close(
         ledgers.append(home, submit, snapshot, {name: f"new_{name}" for name in frozen})
     said = (
         f"Closed {month:%Y-%m} for {whose['provider']}, account {whose['account']}, against "
-        f"invoice {invoice.number} of {invoice.total:,} {currency}."
+        f"invoice {invoice.number} of {usd(invoice.total, 2)} {currency}."
     )
     if chosen["status"] == "provisional":
         said += " The provider may still revise it; revisions will appear as adjustments."
@@ -139,13 +141,19 @@ def reopen(
     return f"Reopened {month:%Y-%m} for {chosen['provider']}, account {chosen['account']}."
 
 
-def history(home: Home, month: dt.date | None = None) -> Rows:
-    """Every closing, or those of `month`, reopened ones too."""
+def history(
+    home: Home,
+    month: dt.date | None = None,
+    provider: str | None = None,
+    account: str | None = None,
+) -> Rows:
+    """Every closing, or those of a month, provider or account; reopened ones too."""
     return reader.query(
         home,
         "select strftime(month, '%Y-%m') as month, provider, account, invoice, invoice_total, "
         "currency, closed_at, reopened_at, reason from closings "
-        "where $1::date is null or closings.month = $1 order by closed_at",
+        f"where ($1::date is null or closings.month = $1) and {owned_by(provider, account)} "
+        "order by closed_at",
         [month and month.replace(day=1)],
     )
 
@@ -161,7 +169,7 @@ def _only(accounts: list[dict[str, Any]], if_none: str) -> dict[str, Any]:
 
 def _tie(month: Month, account: str, invoice: Invoice) -> tuple[str, Decimal, dict[str, Decimal]]:
     """The currency, the invoice's non-AI part, and its difference from the bill by line."""
-    total = invoice_lines.checked(invoice.total)
+    total = entered.amount(invoice.total)
     if total != total.quantize(_CENT):
         raise SpecmeterError(f"An invoice's total is in whole cents, unlike {total}.")
     totals = month.fetch(_TOTALS).records()
@@ -170,7 +178,7 @@ def _tie(month: Month, account: str, invoice: Invoice) -> tuple[str, Decimal, di
         raise SpecmeterError(
             f"The bill has lines in {' and '.join(currencies)}. Pass the invoice's --currency."
         )
-    currency = invoice_lines.currency_code(invoice.currency or currencies[0])
+    currency = entered.currency(invoice.currency or currencies[0])
     ai = other = Decimal()
     rate = Decimal(1) if currency == "USD" else invoice.rate
     for each in totals:
@@ -179,9 +187,9 @@ def _tie(month: Month, account: str, invoice: Invoice) -> tuple[str, Decimal, di
             rate = rate or (each["usd"] / each["amount"] if each["amount"] else None)
     for each in totals:
         if each["currency"] != currency:
-            rate = invoice_lines.checked_rate(rate, currency)
+            rate = entered.rate(rate, currency)
             ai, other = ai + each["usd"] / rate, other + each["other_usd"] / rate
-    rate = invoice_lines.checked_rate(rate, currency)
+    rate = entered.rate(rate, currency)
 
     # The total may be that of the whole cloud invoice, or of its AI lines.
     if abs(total - ai) <= abs(total - ai - other):
@@ -193,10 +201,10 @@ def _tie(month: Month, account: str, invoice: Invoice) -> tuple[str, Decimal, di
     is_rounding = abs(difference) <= max(slack, _CENT)
     if not is_rounding and not invoice.accept_difference:
         raise SpecmeterError(
-            f"The invoice is {total:,} {currency}, but the bill of account {account} adds up to "
-            f"{usd(ai + other, 2)}. "
-            "Type in what is missing with `bill add`, or pass --accept-difference to leave it "
-            "unexplained."
+            f"The invoice is {usd(total, 2)} {currency}, but the bill of account {account} adds up "
+            f"to {usd(ai + other, 2)}, which is {usd(abs(total - other - ai), 2)} "
+            f"{'less' if difference > 0 else 'more'}. Type in what is missing with `bill add`, or "
+            "pass --accept-difference to leave it unexplained."
         )
     line = "rounding_usd" if is_rounding else "unexplained_usd"
     return currency, other, {line: difference, "billed_usd": difference}
@@ -211,7 +219,7 @@ def _freeze(
         closing_id,
     )
     zeros = {name: Decimal() for name in CELL_COLUMNS.split(", ") if name.endswith("_usd")}
-    last_day = (month.month + dt.timedelta(31)).replace(day=1) - dt.timedelta(1)
+    last_day = periods.month_end(month.month)
     tie = {"closing_id": closing_id, "day": last_day, "line_type": "invoice"}
     ledgers.insert(month.snapshot, "closed_cells", **tie, **zeros | difference)
     month.fetch(

@@ -1,12 +1,12 @@
 """A chargeback as FOCUS 1.2, for a FinOps tool."""
 
-import datetime as dt
 import json
 
+from specmeter.warehouse.bills import periods
 from specmeter.warehouse.finance.months import Month
 from specmeter.warehouse.rows import Rows
 
-COLUMNS = (
+_COLUMNS = (
     *("BilledCost", "ContractedCost", "EffectiveCost", "ListCost", "BillingCurrency"),
     *("BillingAccountId", "BillingAccountName", "InvoiceId"),
     *("InvoiceIssuerName", "ProviderName", "PublisherName"),
@@ -18,10 +18,10 @@ COLUMNS = (
 
 def rows(month: Month, by: str) -> Rows:
     """One charge for each share, its part of fees, credits and tax included."""
-    after = (month.month + dt.timedelta(31)).replace(day=1)
+    after = periods.next_month(month.month)
     period = [f"{day}T00:00:00Z" for day in (month.month, after)]
     charges = []
-    for provider, account, invoice, name, amount, currency, share in month.chargeback(by).rows:
+    for _, provider, account, invoice, name, amount, currency, share in month.chargeback(by).rows:
         is_ai = share != "not_ai"
         service = ("AI and Machine Learning", "AI models") if is_ai else ("Other", "Other services")
         tags = {by: name} if share == "metered" else {"share": share}
@@ -35,4 +35,4 @@ def rows(month: Month, by: str) -> Rows:
                 *("1.0", "Units", *service, json.dumps(tags, ensure_ascii=False)),
             )
         )
-    return Rows(COLUMNS, charges)
+    return Rows(_COLUMNS, charges)

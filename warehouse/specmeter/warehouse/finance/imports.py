@@ -1,6 +1,5 @@
 """Bills in and out of the warehouse. Nothing is ever deleted, and a failure changes nothing."""
 
-import datetime as dt
 import hashlib
 from collections.abc import Sequence
 from decimal import Decimal
@@ -10,8 +9,8 @@ import duckdb
 import polars as pl
 
 from specmeter.warehouse import reader
+from specmeter.warehouse.bills import spellings
 from specmeter.warehouse.bills.bill import Bill
-from specmeter.warehouse.bills.formats import meaning
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.finance import ledgers
 from specmeter.warehouse.finance.claims import Claims
@@ -20,7 +19,6 @@ from specmeter.warehouse.finance.overlap import DEFAULT_ACCOUNT
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices import lookup
 from specmeter.warehouse.prices.table import Table
-from specmeter.warehouse.rows import Rows
 
 _COPIED = (
     *("file", "sha256", "sheet", "format", "rows"),
@@ -54,6 +52,15 @@ left join sold
 _IS_CLOSED = """
 from (select unnest(files).sha256 as sha256 from closings where reopened_at is null)
 where sha256 = $1
+"""
+_CLOSED_MONTHS = """
+select month, invoice
+from closings as c
+semi join (from claims where list_contains($1, import_id)) as own
+    on (c.month, c.provider) = (own.month, own.provider)
+    and list_contains(string_split(c.account, ' + '), own.account)
+where reopened_at is null
+order by all
 """
 
 
@@ -95,38 +102,34 @@ def store(
     return imported
 
 
-def restore(home: Home, submit: Submit, import_id: str) -> list[str]:
-    """Let a replaced or removed import stand again. Says what that replaced."""
+def restore(home: Home, submit: Submit, *import_ids: str) -> list[str]:
+    """Let replaced or removed imports stand again. Says what that replaced."""
     with ledgers.deciding(home) as snapshot:
-        if _status(snapshot, import_id) == "current":
-            return []
-        notes = Claims(snapshot).restore(import_id)
-        ledgers.append(home, submit, snapshot, {"bill_claims": "new_bill_claims"})
-    return notes
-
-
-def remove(home: Home, submit: Submit, import_id: str) -> None:
-    """Withdraw an import or a typed line. What it replaced stands again."""
-    with ledgers.deciding(home) as snapshot:
-        if _status(snapshot, import_id) != "removed":
-            Claims(snapshot).remove(import_id)
+        changed = [each for each in import_ids if _status(snapshot, each) != "current"]
+        claims = Claims(snapshot)
+        notes = [note for each in changed for note in claims.restore(each)]
+        if changed:
             ledgers.append(home, submit, snapshot, {"bill_claims": "new_bill_claims"})
+        return notes + _if_closed(claims, changed)
 
 
-def listed(home: Home, month: dt.date | None = None) -> Rows:
-    """The imports, or those with days in `month`, oldest first."""
-    return reader.query(
-        home,
-        """
-        select
-            import_id, status, file, format, provider, account, first_day, last_day, "rows",
-            total_usd
-        from bill_imports
-        where $1::date is null or (first_day <= last_day($1::date) and last_day >= $1::date)
-        order by imported_at
-        """,
-        [month and month.replace(day=1)],
-    )
+def remove(home: Home, submit: Submit, *import_ids: str) -> list[str]:
+    """Withdraw imports or typed lines. What they replaced stands again."""
+    with ledgers.deciding(home) as snapshot:
+        changed = [each for each in import_ids if _status(snapshot, each) != "removed"]
+        claims = Claims(snapshot)
+        for each in changed:
+            claims.remove(each)
+        if changed:
+            ledgers.append(home, submit, snapshot, {"bill_claims": "new_bill_claims"})
+        return _if_closed(claims, changed)
+
+
+def _if_closed(claims: Claims, import_ids: list[str]) -> list[str]:
+    return [
+        f"{month:%Y-%m} stays closed against invoice {invoice}; any change is an adjustment."
+        for month, invoice in claims.rows(_CLOSED_MONTHS, import_ids)
+    ]
 
 
 def _status(snapshot: duckdb.DuckDBPyConnection, import_id: str) -> str:
@@ -155,8 +158,10 @@ def _draft(
     )
     given = given or (twins[-1][1] if twins else None)
     tokens = bill.lines["tokens"].sum()
-    reading = (bill.sha256, bill.sheet, bill.provider, bill.days, bill.total_usd, tokens, given)
-    import_id = hashlib.sha256(repr((*reading, bill.currency)).encode()).hexdigest()[:8]
+    # The same file, read in another way, is another import.
+    reading = (bill.sheet, sorted(bill.columns.items()), bill.provider, bill.days, bill.currency)
+    identity = (bill.sha256, *reading, bill.total_usd, tokens, given)
+    import_id = hashlib.sha256(repr(identity).encode()).hexdigest()[:8]
 
     notes = list(bill.notes)
     if import_id in dict(twins):
@@ -178,6 +183,7 @@ def _draft(
             if is_known
             else _new(snapshot, claims, bill, import_id, given)
         )
+        notes += _if_closed(claims, [import_id])
     held = claims.rows("select distinct account from claims where import_id = $1", import_id)
     accounts = ", ".join(sorted(account for (account,) in held))
     return Imported(
@@ -239,7 +245,7 @@ def _sold(home: Home, bills: Sequence[Bill]) -> pl.DataFrame:
     for provider, model, is_anywhere in billed:
         # A marketplace lists a model under ids of its own, with a cheaper one for global routing.
         listed = providers[provider].models if provider in ("aws", "openrouter") else []
-        own = [entry.id for entry in listed if meaning.model_id(entry.id) == model]
+        own = [entry.id for entry in listed if spellings.model_id(entry.id) == model]
         name = next((n for n in own if n.startswith("global.") == is_anywhere), model)
         name = name.replace("regional.", "us.", 1)
         seller = lookup.seller(providers, provider, name) or ""

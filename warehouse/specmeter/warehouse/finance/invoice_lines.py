@@ -1,18 +1,15 @@
 """Invoice lines that no export has, typed in: seats, commitments, plans, credits and tax."""
 
-import calendar
 import dataclasses
 import datetime as dt
 import hashlib
-import re
 from decimal import Context, Decimal
 
 import polars as pl
 
 from specmeter.warehouse import reader, settings
+from specmeter.warehouse.bills import entered, periods, spellings
 from specmeter.warehouse.bills.bill import SCHEMA, Bill
-from specmeter.warehouse.bills.formats import meaning
-from specmeter.warehouse.bills.tables.numbers import LIMIT
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.finance import imports
 from specmeter.warehouse.finance.ledgers import Submit
@@ -23,7 +20,6 @@ TYPES = {
     **dict.fromkeys(("seats", "commitment", "plan", "fee"), "fixed_fee"),
     **{name: name for name in ("credit", "discount", "tax", "rounding")},
 }
-_MAX_RATE = 1000
 _FINEST = Decimal("1e-18")
 _WIDE = Context(prec=38)
 
@@ -52,19 +48,22 @@ def add(home: Home, submit: Submit, line: Line) -> imports.Imported:
 
 
 def as_bill(line: Line) -> Bill:
-    provider = meaning.provider(line.provider.strip())
+    provider = spellings.provider(line.provider.strip())
     if not provider:
         raise SpecmeterError("Say who charges, with --provider.")
     if line.type not in TYPES:
-        raise SpecmeterError(f"A line's type is one of {', '.join(TYPES)}; not {line.type!r}.")
-    currency = currency_code(line.currency)
-    amount = checked(line.amount)
+        raise SpecmeterError(
+            f"A line's type is one of {', '.join(TYPES)}; not {line.type!r}. Usage comes in a "
+            "file, which can be one row under the headings Month and Amount."
+        )
+    currency = entered.currency(line.currency)
+    amount = entered.amount(line.amount)
     amount = -abs(amount) if line.type in ("credit", "discount") else amount
-    rate = None if currency == "USD" else checked_rate(line.rate, currency)
+    rate = None if currency == "USD" else entered.rate(line.rate, currency)
     billed = _WIDE.multiply(amount, rate or 1).quantize(_FINEST, context=_WIDE)
     account, plan = line.account, line.plan
     month = line.month.replace(day=1)
-    day = month.replace(day=calendar.monthrange(month.year, month.month)[1])
+    day = periods.month_end(month)
     description = line.description or plan or line.type
     row = {
         "provider": provider,
@@ -90,8 +89,6 @@ def as_bill(line: Line) -> Bill:
         time_zone="UTC",
         days=(day,),
         refreshed_at=None,
-        invoice=None,
-        stated_total=None,
         currency=currency,
         rate=rate,
         rows=1,
@@ -99,24 +96,6 @@ def as_bill(line: Line) -> Bill:
         notes=(),
         lines=pl.DataFrame([row], {**SCHEMA, "plan": pl.String}),
     )
-
-
-def checked(amount: Decimal) -> Decimal:
-    if not (amount.is_finite() and abs(amount) < LIMIT // _MAX_RATE):
-        raise SpecmeterError(f"{amount} is not an amount below ten billion.")
-    return amount
-
-
-def checked_rate(rate: Decimal | None, currency: str) -> Decimal:
-    if rate is None or not (rate.is_finite() and 0 < rate < _MAX_RATE):
-        raise SpecmeterError(f"Pass --rate with the dollars that one {currency} is worth.")
-    return rate
-
-
-def currency_code(text: str) -> str:
-    if not re.fullmatch("[A-Za-z]{3}", text):
-        raise SpecmeterError(f"--currency takes a code such as EUR, not {text!r}.")
-    return text.upper()
 
 
 def _payer(home: Home, line: Line) -> tuple[str, str | None]:
@@ -133,7 +112,8 @@ def _payer(home: Home, line: Line) -> tuple[str, str | None]:
         return account or _only(named), plan
     if not account:
         sql = "select distinct account from bill_days where provider = $1 and kind in $2"
-        known = reader.query(home, sql, [meaning.provider(line.provider), ["cost", "usage"]]).rows
+        provider = spellings.provider(line.provider)
+        known = reader.query(home, sql, [provider, ["cost", "usage"]]).rows
         account = _only({name for (name,) in known} or {DEFAULT_ACCOUNT})
     plans = {rule.plan for rule in rules if rule.account == account}
     plan = plans.pop() if len(plans) == 1 and TYPES.get(line.type) == "fixed_fee" else None

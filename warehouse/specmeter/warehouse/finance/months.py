@@ -8,8 +8,7 @@ from decimal import Decimal
 import duckdb
 
 from specmeter.warehouse import reader
-from specmeter.warehouse.bills.formats import meaning
-from specmeter.warehouse.engine import literal, model
+from specmeter.warehouse.engine import like, literal, model
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows, usd
@@ -29,6 +28,32 @@ def billed_months(home: Home) -> list[dt.date]:
     return [month for (month,) in found.rows]
 
 
+def owned_by(provider: str | None, account: str | None) -> str:
+    """A SQL condition. An account also chooses those that it is compared together with."""
+    conditions = []
+    if provider:
+        # The price table takes as long to import as a month takes to compare.
+        from specmeter.warehouse.bills import spellings
+
+        conditions.append(f"provider = {literal(spellings.provider(provider))}")
+    if account:
+        conditions.append(f"contains(' + ' || account || ' + ', {literal(f' + {account} + ')})")
+    return " and ".join(conditions) or "true"
+
+
+def narrowed_to(day: dt.date | None, model: str | None) -> str:
+    """A SQL condition. A model may have `*`, or be spelled as on a bill."""
+    conditions = [f"day = {literal(day)}"] if day else []
+    if model:
+        from specmeter.warehouse.bills import spellings
+
+        conditions.append(
+            f"(lower(model) like {literal(like(model))} escape '!' "
+            f"or model = {literal(spellings.model_id(model))})"
+        )
+    return " and ".join(conditions) or "true"
+
+
 class Month:
     """The public relations of finance on a snapshot, cut down to a month and its accounts.
 
@@ -46,13 +71,7 @@ class Month:
         self.month = month.replace(day=1)
         self.snapshot = snapshot
         first = f"date {literal(self.month)}"
-        self._scope = f"month = {first}"
-        if provider:
-            self._scope += f" and provider = {literal(meaning.provider(provider))}"
-        if account:
-            self._scope += (
-                f" and contains(' + ' || account || ' + ', {literal(f' + {account} + ')})"
-            )
+        self._scope = f"month = {first} and {owned_by(provider, account)}"
         # A provider's day begins within a day of UTC's.
         around = f"between {first} - 1 and last_day({first}) + 2"
         snapshot.execute(f"""
@@ -65,7 +84,10 @@ class Month:
         self._keep("bill_sides", "closings", "bill_comparison", "bridge", "bill_months")
         if (provider or account) and not self.accounts().rows:
             wanted = " ".join(filter(None, (provider, account and f"account {account}")))
-            raise SpecmeterError(f"{self.month:%Y-%m} has no bill and no usage for {wanted}.")
+            raise SpecmeterError(
+                f"{self.month:%Y-%m} has no bill and no usage for {wanted}. `specmeter reconcile "
+                f"--month {self.month:%Y-%m}` lists the providers and accounts."
+            )
 
     def fetch(self, sql: str, *parameters: object) -> Rows:
         return reader.fetch(self.snapshot, sql, parameters)
@@ -95,27 +117,24 @@ class Month:
                 select provider, account, {CELL_COLUMNS}
                 from ledger_closed_cells() inner join closed using (closing_id)
             )
-            where ($1::date is null or day = $1) and ($2::varchar is null or model ilike $2)
+            where {narrowed_to(day, model)}
             order by provider, account, day, line_type <> 'usage', line_type, model, token_kind
-            """,
-            *(day, model),
+            """
         )
 
     def lines(self, day: dt.date | None = None, model: str | None = None) -> Rows:
         """The bill's own lines, each with its file and row."""
         return self.fetch(
-            """
+            f"""
             select
                 file, source_row, l.provider, account, day, line_type, workspace, api_key, model,
                 token_kind, tokens, list_usd, billed_usd, description
             from bill_lines as l
             inner join ledger_bill_imports() using (import_id)
             semi join bill_sides as s on (l.provider, l.account) = (s.provider, s.own_account)
-            where ($1::date is null or day = $1) and ($2::varchar is null or model ilike $2)
-                and l.kind <> 'estimate' and line_type <> 'other'
+            where {narrowed_to(day, model)} and l.kind <> 'estimate' and line_type <> 'other'
             order by all
-            """,
-            *(day, model),
+            """
         )
 
     def plans(self) -> Rows:
@@ -129,12 +148,12 @@ class Month:
     def chargeback(self, by: str) -> Rows:
         """Each invoice shared over one of `DIMENSIONS`, largest share first."""
         if by not in DIMENSIONS:
-            raise SpecmeterError(f"An invoice can be shared by {', '.join(DIMENSIONS)}.")
+            raise SpecmeterError(f"--by takes one of {', '.join(DIMENSIONS)}; not {by!r}.")
         self._keep("chargeback")
         return self.fetch(
             f"""
             select
-                provider, account, invoice,
+                strftime(month, '%Y-%m') as month, provider, account, invoice,
                 coalesce(name, '(' || replace(share, '_ai', ' AI') || ')') as "{by}",
                 amount, currency, share
             from chargeback
@@ -167,7 +186,7 @@ class Month:
         if not self.fetch("from bill_months where status <> 'no bill'").rows:
             return [f"{self.month:%Y-%m} has no bill to check."]
         return [
-            f"{provider}: the differences come to ${usd(gap)}, which is over the tolerance."
+            f"{provider}: the differences come to ${usd(gap, 2)}, which is over the tolerance."
             for provider, gap, billed in found.rows
             if gap > (billed * tolerance / 100 if is_percent else tolerance)
         ]

@@ -24,9 +24,9 @@ _SENTENCES = {
     "long_writes": "{tokens:,} tokens of {subject} were written to the long-lived cache but "
     "metered as short-lived writes, which understates them by {usd}.",
     "unpriced_model": "{tokens:,} metered tokens of {subject} have no price{charged}. "
-    "`calls.cost_note` says why; a [[price]] rule can give one.",
-    "not_covered": "No file of costs covers {days} yet; {usd} was used then.",
-    "no_bill": "No file of costs is imported; {usd} was used.",
+    "A [[price]] rule in specmeter.toml can give one; `calls.cost_note` says what is missing.",
+    "not_covered": "The bill does not cover {days} yet; {usd} was used then.",
+    "no_bill": "No costs are imported; {usd} was used.",
     "other_rate": "The same tokens of {subject} cost {usd} {more} on the bill than as metered.",
     "no_counts": "{usd} is unexplained on days for which no file counts tokens. Import the usage "
     "export to tell usage from rates.",
@@ -34,10 +34,10 @@ _SENTENCES = {
     "tell their usage apart.",
     "provisional": "The month is provisional: the provider may revise it until a week after its "
     "end. Import it again after that.",
-    "adjusted": "Since it was closed, the bill has come to {usd} {more}. The adjustments show "
-    "which lines moved.",
+    "adjusted": "Since it was closed, the bill has come to {usd} {more}. The explanations below "
+    "include the adjustments. To charge them back, reopen the month.",
     "restated": "Since it was closed, new data or prices have moved the bridge but not the "
-    "bill. The adjustments show which lines moved.",
+    "bill. The explanations below include the adjustments.",
 }
 
 
@@ -51,7 +51,7 @@ class Story(NamedTuple):
 
 
 def told(month: Month) -> list[Story]:
-    """The stories of each account, largest first."""
+    """The stories of each account, largest first after any change since closing."""
     return [
         Story(
             provider,
@@ -62,8 +62,8 @@ def told(month: Month) -> list[Story]:
                 subject=subject or "an unnamed model",
                 days=_in_words(days or []),
                 tokens=tokens,
-                usd=f"${usd(abs(amount or Decimal()))}",
-                charged=f", and are billed at ${usd(amount)}" if amount else "",
+                usd=_dollars(amount or Decimal()),
+                charged=f", and are billed at {_dollars(amount)}" if amount else "",
                 more="more" if amount and amount > 0 else "less",
             ),
         )
@@ -71,6 +71,10 @@ def told(month: Month) -> list[Story]:
             model("queries/bill_stories")
         ).rows
     ]
+
+
+def _dollars(amount: Decimal) -> str:
+    return f"${usd(abs(amount), 2)}" if abs(amount) >= Decimal("0.01") else "under a cent"
 
 
 def _in_words(days: Sequence[dt.date]) -> str:

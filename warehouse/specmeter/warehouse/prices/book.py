@@ -13,8 +13,6 @@ from specmeter.warehouse.prices.table import Table
 if TYPE_CHECKING:
     from specmeter.warehouse.prices.schedule import Schedule
 
-__all__ = ["PRICE_COLUMNS", "PriceBook"]
-
 _MODELS = pa.schema(
     {
         "sent_provider": pa.string(),

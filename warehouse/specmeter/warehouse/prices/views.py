@@ -63,7 +63,7 @@ def of_model(home: Home, model: str, provider: str | None, day: dt.date) -> Rows
     ]
     if not rates:
         raise SpecmeterError(
-            f"{model!r} has no price at {seller or 'any provider that its name shows'} on {day}. "
+            f"{model!r} has no known price{f' at {seller}' if seller else ''} on {day}. "
             "Name its seller with --provider, run `specmeter prices update`, "
             f"or add a [[price]] rule to {home.settings}."
         )

@@ -80,17 +80,13 @@ def lines_source(day: dt.date, model: str | None, account: Account) -> str:
         day.replace(day=1),
         f"provider = {literal(account[0])}",
         f"account in ({', '.join(map(literal, account[1].split(' + ')))})",
-        f"day = {literal(day)}",
-        *([f"model ilike {literal(model)}"] if model else []),
+        months.narrowed_to(day, model),
         "kind <> 'estimate' and line_type <> 'other'",
     )
 
 
-def files(month: dt.date) -> str:
-    """SQL for the imports with days in `month`, oldest first."""
-    first = f"date {literal(month)}"
-    return f"""
-        select * from bill_imports
-        where first_day <= last_day({first}) and last_day >= {first}
-        order by imported_at
-    """
+def files(month: dt.date | None) -> str:
+    """SQL for the imports, or those with days in `month`, oldest first."""
+    first = f"date {literal(month)}" if month else None
+    where = f"where first_day <= last_day({first}) and last_day >= {first}\n" if first else ""
+    return f"select * from bill_imports\n{where}order by imported_at"

@@ -3,6 +3,7 @@
 import re
 from dataclasses import replace
 
+from specmeter.warehouse.bills import spellings
 from specmeter.warehouse.bills.formats import clouds, meaning
 from specmeter.warehouse.bills.formats.format import Format, Words
 
@@ -11,7 +12,7 @@ _SELL_ONLY_MODELS = ("anthropic", "openai", "openrouter", "zai")
 
 def _translate(words: Words) -> Words:
     # A marketplace's lines name the model's maker, but the cloud sends the invoice.
-    provider = meaning.known_provider(words["issuer"]) or words["provider"] or words["issuer"]
+    provider = spellings.known_provider(words["issuer"]) or words["provider"] or words["issuer"]
     about = f"{words['meter']} {words['description']}"
     details = re.findall(r'"Token(?:Direction|CacheAction)"\s*:\s*"(\w+)"', words["details"])
     stated = " ".join(details).replace("Read", "cache read")
@@ -21,7 +22,7 @@ def _translate(words: Words) -> Words:
     ai = clouds.is_ai(words["service"])
     if (
         meaning.spaced(words["category"]).startswith("ai ")
-        or meaning.provider(provider) in _SELL_ONLY_MODELS
+        or spellings.provider(provider) in _SELL_ONLY_MODELS
         or (model and is_tokens)
     ):
         ai = "yes"

@@ -40,6 +40,8 @@ class Format:
     time_zone: str = "UTC"
     day_first: bool | None = None
     end_is_inclusive: bool = False
+    is_monthly: bool = False
+    """Whether a row is for the whole month of its `day`."""
     totals_rounded_rows: bool = False
     """Whether the provider's totals may add up rows that are rounded otherwise than ours."""
 

@@ -1,11 +1,10 @@
 """From the words of a row to what it charges for."""
 
-import functools
 import re
 from typing import NamedTuple
 
+from specmeter.warehouse.bills import spellings
 from specmeter.warehouse.bills.formats.format import Words
-from specmeter.warehouse.prices import lookup
 
 # These are also run by Polars, whose patterns cannot look around.
 TOTAL = (
@@ -23,7 +22,9 @@ CHARGES = {
 }
 ANY_CHARGE = rf"(?i)\b({'|'.join(CHARGES.values())})\b"
 
-_TOOLS = r"search|grounding|code (execution|interpreter)|tool calls?|session usage|container"
+# `Seats incl. VAT` are seats.
+_ASIDE = r"(?i)\b(in[ck]l|ex[ck]l|including|excluding|before|net of|ohne)\b.*"
+_TOOLS = r"(?<!re)search|grounding|code (execution|interpreter)|tool calls?|session usage|container"
 _TOKEN_KINDS = {
     "": r"storage|\btotal\b",
     "cache_write_long": r"(write|creation|\bwr\b).*\b(1|12) ?h|\b(1|12) ?h.*(write|creation)",
@@ -50,7 +51,6 @@ class Meaning(NamedTuple):
     is_ai: bool | None
     """None where the row names no service."""
     model: str | None
-    model_as_written: str | None
     tier: str | None
     region: str | None
     long_context: bool | None
@@ -75,11 +75,10 @@ def of(words: Words) -> Meaning:
     is_tokens = is_usage and "token" in unit
     is_calls = line_type == "tool_fee" and re.search("call|request|search|quer|count", unit)
     return Meaning(
-        provider=provider(words["provider"]),
+        provider=spellings.provider(words["provider"]),
         line_type=line_type,
         is_ai={"no": False, "unknown": None}.get(words["ai"], True),
-        model=model_id(words["model_id"] or written) if is_usage and written else None,
-        model_as_written=written or None,
+        model=spellings.model_id(words["model_id"] or written) if is_usage and written else None,
         tier=next((tier for tier in _TIERS if tier in tiers), "standard" if tiers else None)
         if is_usage
         else None,
@@ -99,6 +98,7 @@ def spaced(text: str) -> str:
 
 def charge(text: str) -> str:
     """The line type that `text` names, if it is something other than usage."""
+    text = re.sub(_ASIDE, "", text)
     text = f"{text.lower()} {spaced(text)}"
     for line_type, pattern in CHARGES.items():
         if re.search(rf"\b({pattern})\b", text):
@@ -123,33 +123,3 @@ def _scale(unit: str) -> int:
     size = re.match(r"(?:per )?(\d[\d ]{0,10})?\s*([a-z]*)", unit)
     assert size
     return int((size[1] or "1").replace(" ", "")) * _SCALES.get(size[2], 1)
-
-
-@functools.cache
-def _providers() -> lookup.Providers:
-    from genai_prices.data import providers
-
-    return {each.id: each for each in providers}
-
-
-@functools.lru_cache(1024)
-def known_provider(name: str) -> str | None:
-    return "azure" if "microsoft" in name.lower() else lookup.spelled(_providers(), name)
-
-
-def provider(name: str) -> str | None:
-    """The warehouse's spelling. A provider that it does not know keeps its own name."""
-    return (known_provider(name) or name.strip().lower()) if name else None
-
-
-@functools.lru_cache(4096)
-def model_id(name: str) -> str:
-    """One id for a model's display name, dated id and cloud spelling, in a bill or a call."""
-    cleaned = lookup.clean(name).rpartition("/")[2]
-    cleaned = re.sub(r"^([a-z-]+\.)?(anthropic|amazon|openai)\.|-v\d:\d+$|@.*", "", cleaned)
-    if cleaned.startswith("claude"):
-        cleaned = cleaned.replace(".", "-")
-    maker = lookup.seller(_providers(), "", cleaned)
-    is_own = maker in ("anthropic", "openai", "google", "zai") and not cleaned.startswith("ft:")
-    entry = lookup.find(_providers(), maker or "", cleaned) if is_own else None
-    return entry.id.lower() if entry else cleaned

@@ -13,17 +13,24 @@ _NAME = rf"(?:{'|'.join(_MONTHS)})[a-z]*\.?"
 _DATE = (
     r"(?i)^(?:(?P<y1>\d{4})[-/.](?P<m1>\d\d?)(?:[-/.](?P<d1>\d\d?))?"
     r"|(?P<y2>20\d\d)(?P<m2>\d\d)(?P<d2>\d\d)"
+    r"|(?P<m5>\d\d?)[-/](?P<y5>\d{4})"
     r"|(?P<a>\d\d?)(?P<by>[-/.]) ?(?P<b>\d\d?)[-/.] ?(?P<y3>\d{4}|\d\d)"
     rf"|(?:(?P<d4>\d\d?)\.?[- ])?(?P<n4>{_NAME})[- ](?:(?P<d5>\d\d?),? )?(?P<y4>\d{{4}}|\d\d))"
     r"(?:(?:T|,?\s+)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d)(?:[.,]\d+)?)?"
     r"\s*(?P<half>[ap]m)?\s*(?P<zone>Z|UTC|GMT)?(?:(?P<oh>[-+]\d\d):?(?P<om>\d\d)?)?)?$"
 )
+_MONTH = rf"(?i)^(\d{{4}}[-/.]\d\d?|(\d\d?[-/]|{_NAME}[- ])(\d{{4}}|\d\d))$"
 # A spreadsheet's serial number, or Unix time in seconds or milliseconds.
 _COUNTED = r"^(\d{5}|\d{10}|\d{13})([.,]\d+(e0)?)?$"
 
 
 def is_date(text: pl.Expr) -> pl.Expr:
     return (text.str.contains(_DATE) | text.str.contains(_COUNTED)).fill_null(False)
+
+
+def is_month(text: pl.Expr) -> pl.Expr:
+    """Whether a date has no day, like `Nov 2026`."""
+    return text.str.contains(_MONTH)
 
 
 def parse(
@@ -78,10 +85,11 @@ def _order(parts: Mapping[str, pl.DataFrame], otherwise: bool | None) -> bool | 
 def _moment(day_first: bool, zone: str) -> pl.Expr:
     swap = (pl.col("by") == ".") | day_first
     named = pl.col("n4").str.slice(0, 3).str.to_lowercase()
-    year = pl.coalesce("y1", "y2", "y3", "y4")
+    year = pl.coalesce("y1", "y2", "y3", "y4", "y5")
     month = pl.coalesce(
         "m1",
         "m2",
+        "m5",
         pl.when(swap).then("b").otherwise("a"),
         named.replace_strict(_MONTHS, range(1, 13), default=None),
     )

@@ -19,6 +19,7 @@ SIGNS = {
 }  # fmt: skip
 _CODES = "|".join({*SIGNS.values(), "JPY", "CHF", "SEK", "NOK", "DKK", "ZAR", "AED", "HUF", "TWD"})
 CURRENCY = rf"[A-Z]{{0,2}}\p{{Sc}}|zł|Kč|kr\.?|(?i:{_CODES})"
+CURRENCY_IN_TITLE = rf"(?:^|[\s(\[_])({CURRENCY})[)\]]?\s*$"
 
 _PLAIN = r"^-?[0-9]+(\.[0-9]+)?$"
 _EITHER = r"^[1-9]\d{0,2}[.,]\d{3}$"

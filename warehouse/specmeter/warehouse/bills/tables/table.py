@@ -13,7 +13,8 @@ ROW = "source_row"
 MAX_TITLE_ROWS = 100
 MAX_COLUMNS = 1000
 
-IsHeader = Callable[[Sequence[str]], bool]
+IsHeader = Callable[[Sequence[str]], object]
+"""Gives something true for the row that heads the table."""
 
 
 @dataclass(kw_only=True)

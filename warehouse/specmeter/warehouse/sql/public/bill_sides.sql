@@ -1,7 +1,7 @@
 -- What was billed and what was metered, in one shape and at list price.
 with
 
--- A missing cache rate falls back as it does for calls.
+-- `cache_rates` values a plan's usage at list price.
 rates as (
     select
         price_id,
@@ -9,26 +9,18 @@ rates as (
         unnest([
             'uncached_input', 'cache_read', 'cache_write', 'cache_write_long', 'output', 'tools'
         ]) as token_kind,
-        0.000001 * unnest([
-            coalesce(list_input_per_mtok, input_per_mtok),
-            coalesce(
-                list_cache_read_per_mtok, cache_read_per_mtok, list_input_per_mtok, input_per_mtok
-            ),
-            coalesce(
-                list_cache_write_per_mtok, cache_write_per_mtok, list_input_per_mtok, input_per_mtok
-            ),
-            coalesce(
-                list_cache_write_long_per_mtok, cache_write_long_per_mtok, cache_write_per_mtok,
-                list_input_per_mtok, input_per_mtok
-            ),
-            coalesce(list_output_per_mtok, output_per_mtok),
-            coalesce(list_web_search_per_1000, web_search_per_1000) * 1000
+        unnest([
+            listed.input_usd, listed.read_usd, listed.write_usd, listed.write_long_usd,
+            coalesce(list_output_per_mtok, output_per_mtok) * 0.000001,
+            coalesce(list_web_search_per_1000, web_search_per_1000) * 0.001
         ]) as list_rate,
-        0.000001 * unnest([
-            input_per_mtok, cache_read_per_mtok, cache_write_per_mtok, cache_write_long_per_mtok,
-            output_per_mtok, web_search_per_1000 * 1000
+        unnest([
+            own.input_usd, own.read_usd, own.write_usd, own.write_long_usd,
+            output_per_mtok * 0.000001, web_search_per_1000 * 0.001
         ]) as own_rate
     from prices
+    inner join (from cache_rates where billing_mode = 'plan') as listed using (price_id)
+    inner join (from cache_rates where billing_mode = 'per_token') as own using (price_id)
 ),
 
 lines as (

@@ -152,4 +152,6 @@ select
 from found
 where story is not null
 group by provider, account, story, subject
-order by provider, account, abs(sum(usd)) desc nulls last, story, subject
+order by
+    provider, account, story not in ('adjusted', 'restated'), abs(sum(usd)) desc nulls last, story,
+    subject
