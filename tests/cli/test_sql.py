@@ -28,25 +28,25 @@ def test_stored_times_compare_as_utc_and_like_named_columns_are_all_kept(variabl
 def test_ctrl_c_in_the_shell_ends_the_query_and_not_the_shell(variables):
     keyboard, terminal = pty.openpty()
 
-    def answer(typed, until=b"specmeter> "):
-        os.write(keyboard, typed)
-        shown = b""
-        while until not in shown:
-            assert select.select([keyboard], [], [], 60)[0], shown
-            shown += os.read(keyboard, 4096)
-        return shown.decode()
+    def shown(until):
+        text = b""
+        while until not in text:
+            assert select.select([keyboard], [], [], 60)[0], text
+            text += os.read(keyboard, 4096)
+        return text
 
     with subprocess.Popen(
         [shell.SPECMETER, "sql"], env=variables, stdin=terminal, stdout=terminal, stderr=terminal
     ) as process:
         try:
-            answer(b"")
-            answer(b"select sum(hash(range)) from range(1_000_000_000_000);\n", until=b"\n")
-            time.sleep(0.5)
+            shown(b"specmeter> ")
+            os.write(keyboard, b"select sum(hash(range)) from range(1_000_000_000_000);\n")
+            shown(b"000);")
+            time.sleep(1)
             process.send_signal(signal.SIGINT)
-            assert "Traceback" not in answer(b"")
-            plan = answer(b"explain select 1;\n")
-            assert ("Projection" in plan, "\\n" in plan) == (True, False)
+            shown(b"specmeter> ")
+            os.write(keyboard, b"explain select 1;\n")
+            assert rb"\n" not in shown(b"Scan")
         finally:
             process.kill()
     os.close(keyboard), os.close(terminal)

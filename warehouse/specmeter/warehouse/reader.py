@@ -39,12 +39,6 @@ def fetch(connection: duckdb.DuckDBPyConnection, sql: str, parameters: Parameter
         return Rows([column[0] for column in cursor.description], cursor.fetchall())
     except duckdb.Error as error:
         raise SpecmeterError(str(error)) from error
-    except RuntimeError as error:
-        # This is how DuckDB reports Ctrl-C, while its threads carry on with the query.
-        if str(error) == "Query interrupted":
-            connection.interrupt()
-            raise KeyboardInterrupt from None
-        raise
 
 
 def query(home: Home, sql: str, parameters: Parameters = ()) -> Rows:

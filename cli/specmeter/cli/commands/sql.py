@@ -2,12 +2,12 @@
 
 import collections
 import sys
+from collections.abc import Callable
 
 import click
 
 from specmeter.cli import output
 from specmeter.warehouse.errors import SpecmeterError
-from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows
 
 
@@ -22,14 +22,30 @@ def command(query: str | None, output_format: str) -> None:
     \b
     specmeter sql "select spec_id, sum(cost_usd) from usage group by all"
     """
+    from concurrent.futures import ThreadPoolExecutor, wait
+
     from specmeter.cli.state import current_home
     from specmeter.warehouse import reader
 
     home = current_home()
-    if query is None and sys.stdin.isatty():
-        _shell(home, output_format)
-    else:
-        _show(reader.query(home, sys.stdin.read() if query is None else query), output_format)
+    # DuckDB does not always look for Ctrl-C, so this thread waits while another queries.
+    with reader.connect(home) as connection, ThreadPoolExecutor(1) as beside:
+
+        def run(statement: str) -> None:
+            reader.refresh(connection, home)
+            answer = beside.submit(reader.fetch, connection, statement)
+            try:
+                rows = answer.result()
+            except KeyboardInterrupt:
+                while wait([answer], 0.05).not_done:
+                    connection.interrupt()
+                raise
+            _show(rows, output_format)
+
+        if query is None and sys.stdin.isatty():
+            _shell(run)
+        else:
+            run(sys.stdin.read() if query is None else query)
 
 
 def _show(rows: Rows, output_format: str) -> None:
@@ -46,26 +62,22 @@ def _show(rows: Rows, output_format: str) -> None:
     output.show(Rows(names, rows.rows), output_format)
 
 
-def _shell(home: Home, output_format: str) -> None:
+def _shell(run: Callable[[str], None]) -> None:
     import readline  # noqa: F401 (importing it gives `input` editing and history)
-
-    from specmeter.warehouse import reader
 
     click.echo("End a statement with ; and leave with Ctrl-D. Try: show tables;")
     lines: list[str] = []
-    with reader.connect(home) as connection:
-        while True:
-            try:
-                lines.append(input("       ...> " if lines else "specmeter> "))
-                if lines[-1].rstrip().endswith(";"):
-                    statement, lines = "\n".join(lines), []
-                    reader.refresh(connection, home)
-                    _show(reader.fetch(connection, statement), output_format)
-            except SpecmeterError as error:
-                click.echo(error, err=True)
-            except KeyboardInterrupt:
-                lines = []
-                click.echo()
-            except EOFError:
-                click.echo()
-                return
+    while True:
+        try:
+            lines.append(input("       ...> " if lines else "specmeter> "))
+            if lines[-1].rstrip().endswith(";"):
+                statement, lines = "\n".join(lines), []
+                run(statement)
+        except SpecmeterError as error:
+            click.echo(error, err=True)
+        except KeyboardInterrupt:
+            lines = []
+            click.echo()
+        except EOFError:
+            click.echo()
+            return
