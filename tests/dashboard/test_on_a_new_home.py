@@ -96,6 +96,9 @@ def test_a_flat_plan_is_shown_at_list_price(chromium, home, tmp_path):
         assert [row["list_usd"] for row in tab.rows("By token kind")] == ["0.2", "0", "0", "0.6"]
         tab.click_row("Conversations")
         expect(tab.figure("List value")).to_have_text("$0.80")
+        tab.visit("Agents and models")
+        (provider,) = tab.rows("Providers")
+        assert (provider["list_usd"], "cost_usd" in provider) == ("0.8", False)
         assert tab.faults() == []
         tab.page.close()
 

@@ -5,10 +5,10 @@ from decimal import Decimal
 
 import pytest
 
-from specmeter.warehouse import reader
+from specmeter.warehouse import reader, work
 from specmeter.warehouse.reports import Filters
-from specmeter.warehouse.views import conversations, spend
-from tests.support.telemetry import NOON, agent, span, tool, usage
+from specmeter.warehouse.views import conversations, flat_plans, spend
+from tests.support.telemetry import NOON, agent, event, span, tool, usage
 
 DAY = 86400
 HOUR = dt.timedelta(hours=1)
@@ -67,6 +67,27 @@ def test_each_token_kind_has_its_own_rate(warehouse, rows):
         "cache_write": Decimal("0.05"),
         "output": Decimal("0.03"),
     }
+
+
+def test_loops_and_evaluations_under_a_flat_plan_have_their_list_value(warehouse):
+    def valued(name, column):
+        select = work.query(name, Filters(patterns=[("model", "claude-*")]))
+        (row,) = warehouse.records(
+            flat_plans.valued(select, "list_usd", work.SECTIONS[name].source)
+        )
+        return row[column]
+
+    warehouse.configure('[[billing]]\naccount = "max"\nplan = "Max"\n')
+    chat = {"gen_ai.conversation.id": "c"}
+    verdict = {"gen_ai.evaluation.name": "tests", "gen_ai.evaluation.score.label": "pass"}
+    # Five turns at $1, each with a tool call that fails. The first three are fair tries.
+    warehouse.load(
+        *(span(f"m{n}", usage(0, 100_000, id=f"m{n}") | chat, at=9 * n) for n in range(5)),
+        *(span(f"t{n}", tool("get") | chat, at=9 * n + 2, error=True) for n in range(5)),
+        event("gen_ai.evaluation.result", verdict | chat, at=60),
+    )
+    assert valued("loops", "wasted_usd") == 2
+    assert valued("evaluations", "cost_per_pass_usd") == 5
 
 
 def test_a_trace_stands_for_a_conversation_and_its_spans_give_the_tree(warehouse, rows):

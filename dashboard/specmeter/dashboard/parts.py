@@ -1,5 +1,7 @@
 """Parts that several pages show."""
 
+import re
+from collections.abc import Collection
 from decimal import Decimal
 from typing import Any
 
@@ -11,7 +13,8 @@ from specmeter.dashboard.data import Result
 from specmeter.dashboard.show import Opener
 from specmeter.warehouse import work
 from specmeter.warehouse.reports import Filters
-from specmeter.warehouse.views import conversations
+from specmeter.warehouse.rows import Rows
+from specmeter.warehouse.views import conversations, flat_plans
 
 _MEASURES = ("calls", "cache_hit_ratio", "cost_usd", "plan_list_usd")
 _CONVERSATIONS = 500
@@ -82,10 +85,28 @@ def section(
     *,
     opens: Opener | None = None,
     caption: str | None = None,
-    hidden: tuple[str, ...] = (),
+    hidden: Collection[str] = (),
 ) -> None:
     """One of the tables of `specmeter tools` and `specmeter layers`."""
     title, source, _ = work.SECTIONS[name]
-    result = data.query(work.query(name, filters))
+    measure = show.measure(filters)
+    select = flat_plans.valued(work.query(name, filters), measure, source)
+    if name == "spikes":
+        # A day stands out for a SPEC or for an agent, and the other is not missing.
+        both = ", ".join(f"coalesce({key}, '(all)') as {key}" for key in ("spec_id", "agent"))
+        select, source = f"select * replace ({both}) from ({select})", "spikes"
+    result = data.query(select)
+    if measure != "cost_usd":
+        result = _at_list_price(result)
+        if any(column.endswith("_usd") for column in result.rows.columns):
+            caption = f"{caption or ''} Amounts are at list price; flat plans cover them."
     columns = [column for column in result.rows.columns if column not in hidden]
     show.table(title, result, columns, relation=source, opens=opens, caption=caption, empty=empty)
+
+
+def _at_list_price(result: Result) -> Result:
+    """Values named as such, and without the charges that have no value to show, which are all 0."""
+    rows = result.rows.records()
+    kept = [c for c in result.rows.columns if not c.endswith("_usd") or any(r[c] for r in rows)]
+    names = [re.sub("^cost_", "list_", column) for column in kept]
+    return Result(Rows(names, [[row[column] for column in kept] for row in rows]), result.sql)

@@ -7,7 +7,7 @@ cells, options and charts. Titles, labels, captions and `st.info` are Markdown, 
 import datetime as dt
 import re
 import textwrap
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from typing import Any
 
@@ -20,7 +20,7 @@ from specmeter.dashboard.data import Result
 from specmeter.dashboard.place import Row
 from specmeter.warehouse import reports
 from specmeter.warehouse.reports import Filters
-from specmeter.warehouse.views import spend
+from specmeter.warehouse.views import flat_plans, spend
 
 Opener = Callable[[Row], None]
 
@@ -69,15 +69,15 @@ def heading(name: str, back: str, page: str) -> None:
 
 def measure(filters: Filters) -> str:
     """`cost_usd`, or `list_usd` where flat plans cover all that passes the filters."""
-    return spend.measure(data.query(reports.gaps(filters)).row)
+    return flat_plans.measure(data.query(reports.gaps(filters)).row)
 
 
 def caveats(gaps: Result) -> None:
     """What the row of `reports.gaps` leaves out or assumes."""
-    if (shown := spend.measure(gaps.row)) == "cost_usd":
+    if (shown := flat_plans.measure(gaps.row)) == "cost_usd":
         said = reports.caveats(gaps.row)
     else:
-        total = data.query(spend.valued(str(gaps.sql), shown)).row | {"plan_list_usd": None}
+        total = data.query(flat_plans.valued(str(gaps.sql), shown)).row | {"plan_list_usd": None}
         said = ["Flat plans cover this usage, so it is shown at list price."]
         said += reports.caveats(total)
     text("quiet", "caveats", [" ".join(said)])
@@ -148,7 +148,7 @@ def table(
     if not (card := panel(title, result, caption, empty)):
         return
     values = dict(zip(result.rows.columns, zip(*result.rows.rows, strict=True), strict=True))
-    shown = [column for column in columns or values if _is_worth_showing(column, values[column])]
+    shown = [column for column in columns or values if _is_worth_showing(column, values)]
     key = click_key(title)
 
     def clicked() -> None:
@@ -191,8 +191,10 @@ def _slug(title: str) -> str:
     return re.sub(r"\W+", "-", title.lower())
 
 
-def _is_worth_showing(column: str, values: Sequence[Any]) -> bool:
-    return any(values) or not column.startswith(("unpriced_", "plan_"))
+def _is_worth_showing(column: str, values: Mapping[str, Sequence[Any]]) -> bool:
+    """An empty caveat is not, nor a charge of nothing beside a value under flat plans."""
+    is_covered = column.endswith("_usd") and any(values.get("plan_list_usd", ()))
+    return any(values[column]) or not (is_covered or column.startswith(("unpriced_", "plan_")))
 
 
 def _time_unit(milliseconds: Sequence[float | None]) -> tuple[str, int]:

@@ -4,15 +4,12 @@ import streamlit as st
 
 from specmeter.dashboard import charts, data, parts, place, show, words
 from specmeter.instrumentation import routing
-from specmeter.warehouse import alternatives, drift, work
+from specmeter.warehouse import alternatives, drift
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.views import spend, tools
 
 AMOUNTS = ["cost_usd", "new_cost_usd", "saving_usd"]
-DRIFT = [
-    *("agent", "drift", "declared_model", "declared_effort", "model", "effort"),
-    "calls",
-]
+DRIFT = ["agent", "drift", "declared_model", "declared_effort", "model", "effort", "calls"]
 
 filters, _ = show.usage_or_stop()
 if names := place.opened(gate="gate", owasp_class="owasp"):
@@ -67,20 +64,7 @@ if delegation.open:
             opens=place.open_call,
             hidden=("call_id",),
         )
-        # A day stands out for a SPEC or for an agent, and the other is not missing.
-        spikes = f"""
-            select * replace (
-                coalesce(spec_id, '(all)') as spec_id, coalesce(agent, '(all)') as agent
-            )
-            from ({work.query("spikes", filters)})
-        """
-        show.table(
-            "Spikes",
-            data.query(spikes),
-            relation="spikes",
-            opens=place.narrow_to_specs,
-            empty="No day stood out.",
-        )
+        parts.section("spikes", filters, "No day stood out.", opens=place.narrow_to_specs)
 
 if quality.open:
     with quality:
@@ -142,11 +126,20 @@ if what_if.open:
         amounts = ["list_saving_usd"] if is_flat else AMOUNTS
         if repriced.rows:
             show.metrics(repriced.records()[-1], amounts)
+        # A batch API keeps each call on its model.
+        is_batch = changes.get(change) is alternatives.batch
         show.table(
             "By agent and model",
             data.Result(repriced._replace(rows=repriced.rows[:-1]), data.last_step("alternatives")),
-            ["agent", "model", "new_model", "calls", *amounts, "unpriced_calls"],
+            [
+                "agent",
+                "model",
+                *["new_model"] * (not is_batch),
+                "calls",
+                *amounts,
+                "unpriced_calls",
+            ],
             opens=place.narrow_to_specs,
-            caption="Another model would not use exactly the same tokens.",
+            caption=None if is_batch else "Another model would not use exactly the same tokens.",
             empty="No call would change.",
         )

@@ -8,7 +8,7 @@ from specmeter.dashboard import data, parts, place, show, turn_charts, words
 from specmeter.dashboard.data import Result
 from specmeter.dashboard.place import Row
 from specmeter.warehouse.rows import Rows
-from specmeter.warehouse.views import conversations, spend
+from specmeter.warehouse.views import conversations, flat_plans
 
 TOKENS = ["uncached_input_tokens", "cache_read_tokens", "cache_write_tokens", "output_tokens"]
 FACTS = [
@@ -46,7 +46,7 @@ if not (wanted and (found := data.query(conversations.find(wanted)).rows.rows)):
 conversation = conversations.Conversation(*found[0])
 turns = data.query(conversations.turns(conversation))
 total = data.query(conversations.totals(conversation)).row
-measure = spend.measure(total)
+measure = flat_plans.measure(total)
 lost = "excess_cost_usd" if measure == "cost_usd" else "plan_excess_usd"
 figures = [measure, "calls", "cache_hit_ratio", lost, "duration_ms"]
 show.metrics(total, figures + ["unpriced_calls"] * bool(total["unpriced_calls"]), "cache_misses")

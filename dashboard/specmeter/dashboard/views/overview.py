@@ -5,14 +5,14 @@ import streamlit as st
 from specmeter.dashboard import charts, data, parts, place, show, words
 from specmeter.warehouse import reports
 from specmeter.warehouse.finance import months
-from specmeter.warehouse.views import bills, spend
+from specmeter.warehouse.views import bills, flat_plans, spend
 
 filters, period = show.usage_or_stop()
 gaps = data.query(reports.gaps(filters))
-total, measure = gaps.row, spend.measure(gaps.row)
+total, measure = gaps.row, flat_plans.measure(gaps.row)
 what = "Spend" if measure == "cost_usd" else "List value"
-trend = data.query(spend.valued(spend.trend(filters, data.now()), measure)).row
-month = data.query(spend.valued(spend.forecast(filters, data.now()), measure)).row
+trend = data.query(flat_plans.valued(spend.trend(filters, data.now()), measure)).row
+month = data.query(flat_plans.valued(spend.forecast(filters, data.now()), measure)).row
 
 spent, recent, ahead, hits, waste, bill = st.columns(6)
 change = {}

@@ -4,7 +4,7 @@ import streamlit as st
 
 from specmeter.dashboard import charts, data, parts, place, show, words
 from specmeter.warehouse import reports
-from specmeter.warehouse.views import spend
+from specmeter.warehouse.views import flat_plans, spend
 
 LEDGER = [
     *("calls", "cache_hit_ratio", "uncached_input_tokens"),
@@ -16,7 +16,7 @@ filters, _ = show.usage_or_stop()
 
 if "open" not in st.query_params:
     gaps = data.query(reports.gaps(filters))
-    measure = spend.measure(gaps.row)
+    measure = flat_plans.measure(gaps.row)
     show.metrics(gaps.row, [measure, *TOTALS])
     ledger = data.query(reports.usage(["spec"], filters))
     caption = "Click a heading to sort, and a row to open the SPEC."
@@ -42,7 +42,7 @@ if not extent["first_at"]:
     st.stop()
 
 gaps = own(reports.gaps(filters))
-measure = spend.measure(gaps.row)
+measure = flat_plans.measure(gaps.row)
 show.metrics(gaps.row, [measure, *TOTALS])
 show.caveats(gaps)
 

@@ -7,7 +7,6 @@ from specmeter.instrumentation.estimates import OVERHEAD_LIMIT
 from specmeter.warehouse import work
 from specmeter.warehouse.views import tools
 
-HIDDEN = ("result_tokens", "carried_tokens", "saved_tokens", "saved_usd")
 NO_MCP = "No MCP server was called."
 
 filters, _ = show.usage_or_stop()
@@ -24,6 +23,9 @@ if names := place.opened(mcp_server="server", tool="tool"):
     )
     st.stop()
 
+# A flat plan charges nothing for results, but they still fill the context.
+measure = "carried_usd" if show.measure(filters) == "cost_usd" else "carried_tokens"
+hidden = {"result_tokens", "carried_tokens", "saved_tokens", "saved_usd"} - {measure}
 results, servers, context = st.tabs(
     ["Tool results", "MCP servers", "Always loaded"], key="tab", bind="query-params"
 )
@@ -32,9 +34,6 @@ if results.open:
     every = work.query("tools", filters)
     left, right = results.columns(2)
     with left:
-        # A flat plan charges nothing for them, but they still fill the context.
-        is_charged = show.measure(filters) == "cost_usd"
-        measure = "carried_usd" if is_charged else "carried_tokens"
         charts.bars(
             words.label(measure),
             data.query(tools.carrying_costs(every, measure)),
@@ -56,7 +55,7 @@ if results.open:
             empty="No tool reports its overhead. `specmeter mcp proxy` measures it.",
         )
     with results:
-        parts.section("tools", filters, "No tool was called.", opens=place.open_tool, hidden=HIDDEN)
+        parts.section("tools", filters, "No tool was called.", opens=place.open_tool, hidden=hidden)
         parts.section(
             "savings",
             filters,
@@ -67,7 +66,7 @@ if results.open:
 
 if servers.open:
     with servers:
-        parts.section("servers", filters, NO_MCP, opens=place.open_server, hidden=HIDDEN)
+        parts.section("servers", filters, NO_MCP, opens=place.open_server, hidden=hidden)
         parts.section(
             "mcp",
             filters,

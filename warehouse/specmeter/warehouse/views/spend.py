@@ -2,8 +2,6 @@
 
 import dataclasses
 import datetime as dt
-from collections.abc import Mapping
-from typing import Any
 
 from specmeter.warehouse import findings, reports
 from specmeter.warehouse.budgets.accounts import RECENT
@@ -89,20 +87,6 @@ def forecast(filters: Filters, now: dt.datetime) -> str:
         from usage_detail
         where {_undated(filters)} and quarter_hour >= {literal(min(start, now - RECENT))}
     """
-
-
-def measure(total: Mapping[str, Any]) -> str:
-    """What to draw for a row of `reports.gaps`: the list value, if flat plans cover it all."""
-    return "list_usd" if total["plan_list_usd"] and not total["cost_usd"] else "cost_usd"
-
-
-def valued(select: str, measure: str) -> str:
-    """`select`, taking `measure` for the cost of `usage_detail`."""
-    if measure == "cost_usd":
-        return select
-    return over(
-        select, usage_detail=f"(select * replace ({measure} as cost_usd) from usage_detail)"
-    )
 
 
 def largest_findings(filters: Filters, most: int) -> str:
