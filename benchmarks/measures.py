@@ -127,7 +127,8 @@ class Measures:
             f"GB written in 24 hours by one session that exports every {_EXPORT_SECONDS} s",
             "under 5",
             f"{24 * hourly:.2f}",
-            f"{8 * hourly:.2f} in 8 hours; extrapolated from {exports} exports of {each / 1e3:,.0f} kB",
+            f"{8 * hourly:.2f} in 8 hours; "
+            f"both extrapolated from {exports} exports of {each:,.0f} bytes",
         )
 
     def mlflow(self) -> Iterator[Row]:

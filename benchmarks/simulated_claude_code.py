@@ -7,6 +7,7 @@ The SPEC is only in the branch that the hook reports. A prompt's span is sent af
 
 import datetime as dt
 import functools
+import hashlib
 import json
 import random
 import uuid
@@ -83,7 +84,7 @@ class _Session:
         self._id, self._sequence, self._tools = self._uuid(), 0, _TOOLS[:-1]
         self._unsent: list[_Record] = []
         common = {
-            "user.id": user.encode().hex().ljust(64, "0"),
+            "user.id": hashlib.sha256(user.encode()).hexdigest(),
             "session.id": self._id,
             "anthropic.provider": "firstParty",
             "terminal.type": "xterm-256color",
