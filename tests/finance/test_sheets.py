@@ -116,9 +116,19 @@ def test_what_a_label_charges_for(sheet, heading, label, line_type):
 def test_a_months_total_is_shared_over_all_its_days(books):
     books.meter(used(1, input=M), spec=A)
     books.meter(used(20, HAIKU, input=6 * M), spec=B)
-    books.store(books.file([["Month", "Vendor", "Amount"], ["Nov-26", "Anthropic", "$8.00"]]))
+    books.store(
+        books.file([["Month", "Item", "Cost"], ["Nov-26", "Claude", "$8"]]), provider="anthropic"
+    )
     assert books.bridge() == usd(metered=8, billed=8)
     assert books.shares() == {A: 2, B: 6}
+
+
+def test_a_months_row_for_a_model_is_explained_for_the_whole_month(books):
+    books.meter(used(20, input=M))
+    rows = [["Month", "Model", "Cost"], ["2026-11", "Sonnet 5", 2], ["2026-11", "Haiku 4.5", 3]]
+    books.store(books.file(rows), provider="anthropic")
+    assert books.bridge() == usd(metered=2, unmetered_usage=3, billed=5)
+    assert "2026-11-01 to 2026-11-30" in books.stories()["not_metered"].sentence
 
 
 def test_a_better_mapping_replaces_the_first_reading(books):

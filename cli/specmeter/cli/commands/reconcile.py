@@ -74,7 +74,7 @@ def command(
         if output_format != "table":
             output.show(rows, output_format)
         elif show == "bridge":
-            _explain(opened, rows)
+            _explain(opened)
         elif rows.rows:
             output.show(_without_blanks(rows), output_format)
         else:
@@ -86,15 +86,13 @@ def command(
         raise SystemExit(3)
 
 
-def _explain(month: "Month", bridge: Rows) -> None:
-    from specmeter.warehouse.finance import months, stories
+def _explain(month: "Month") -> None:
+    from specmeter.warehouse.finance import stories
 
     plans = month.plans()
     accounts = month.accounts()
-    # A provider with no bill has its line among the accounts; twelve more would say nothing.
     billed = [each["provider"] for each in accounts.records() if each["account"] != "no bill"]
-    bridge = Rows(bridge.columns, [row for row in bridge.rows if row[0] in billed])
-    for rows in (months.in_cents(bridge), accounts, plans):
+    for rows in (month.bridge_for_people(), accounts, plans):
         if rows.rows:
             output.show(rows, "table")
             click.echo()

@@ -28,6 +28,7 @@ def model_id(name: str) -> str:
     """One id for a model's display name, dated id and cloud spelling, in a bill or a call."""
     cleaned = lookup.clean(name).rpartition("/")[2]
     cleaned = re.sub(r"^([a-z-]+\.)?(anthropic|amazon|openai)\.|-v\d:\d+$|@.*", "", cleaned)
+    cleaned = re.sub(r"^(?=(opus|sonnet|haiku)-\d)", "claude-", cleaned)
     if cleaned.startswith("claude"):
         cleaned = cleaned.replace(".", "-")
     maker = lookup.seller(_providers(), "", cleaned)

@@ -105,6 +105,12 @@ class Month:
             "group by provider, position, line order by provider, position"
         )
 
+    def bridge_for_people(self) -> Rows:
+        """In cents, and without the providers that have no bill."""
+        billed = self.fetch("select provider from bill_months where account <> 'no bill'").rows
+        columns, rows = self.bridge()
+        return in_cents(Rows(columns, [row for row in rows if (row[0],) in billed]))
+
     def detail(self, day: dt.date | None = None, model: str | None = None) -> Rows:
         """The bridge by day, model and token kind; of a closed account, as frozen."""
         return self.fetch(

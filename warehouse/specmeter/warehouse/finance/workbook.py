@@ -7,7 +7,7 @@ from typing import Any
 
 import xlsxwriter  # type: ignore[import-untyped]
 
-from specmeter.warehouse.finance import months, stories
+from specmeter.warehouse.finance import stories
 from specmeter.warehouse.finance.months import Month
 from specmeter.warehouse.rows import Rows
 
@@ -50,7 +50,7 @@ def build(month: Month, by: str) -> bytes:
             if rows.rows:
                 summary.heading(heading)
                 summary.table(rows, spills=heading in ("Explanations", "Files"))
-        _Sheet(book, "Bridge").table(months.in_cents(month.bridge()), is_alone=True)
+        _Sheet(book, "Bridge").table(month.bridge_for_people(), is_alone=True)
         _Sheet(book, "Allocation").table(month.chargeback(by), is_alone=True)
         _Sheet(book, "Detail").table(month.detail(), is_alone=True)
     return content.getvalue()

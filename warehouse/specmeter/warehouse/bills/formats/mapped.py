@@ -40,6 +40,8 @@ _HEADINGS = {
     "invoice": "invoice(id|no|number)?",
     "currency": "currency|währung|devise|moneda|通貨",
 }
+_FAMILY = re.compile(r"(?i)((claude|opus|sonnet|haiku|gpt|gemini|glm|api|all|models?)\W*)+")
+"""A name that fits several models, so that the row is compared with them all."""
 
 
 def format_for(header: Sequence[str], options: Options) -> Format | None:
@@ -120,9 +122,10 @@ def _format(columns: dict[str, str], options: Options) -> Format:
             )
         # "Web search" may stand among the models.
         is_model = "-" in words["model"] or meaning.model_in(words["model"])
+        model = words["model"] or meaning.model_in(words["description"])
         return {
             "type": words["type"] or ("" if is_model else words["model"]),
-            "model": words["model"] or meaning.model_in(words["description"]),
+            "model": "" if _FAMILY.fullmatch(model) else model,
             "token_type": words["token_type"] or words["description"],
             "unit": words["unit"] if "unit" in columns else "tokens",
         }

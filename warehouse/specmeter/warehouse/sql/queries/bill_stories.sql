@@ -139,6 +139,16 @@ found as (
         where adjustment_usd <> 0
         group by provider, account
     )
+),
+
+-- Where a bill has lines for several days, a row of the comparison is for the whole month.
+by_month as (
+    select distinct
+        provider,
+        account,
+        cast(generate_series(month, last_day(month), interval 1 day) as date[]) as whole_month
+    from bill_sides
+    where spans_days and line_type = 'usage'
 )
 
 select
@@ -146,10 +156,11 @@ select
     account,
     story,
     subject,
-    list(distinct day) filter (day is not null) as days,
+    coalesce(any_value(whole_month), list(distinct day) filter (day is not null)) as days,
     cast(sum(tokens) as bigint) as tokens,
     sum(usd) as usd
 from found
+left join by_month using (provider, account)
 where story is not null
 group by provider, account, story, subject
 order by
