@@ -30,8 +30,8 @@ format: install ## Fix style
 	$(BIN)/ruff check --fix
 	$(BIN)/ruff format
 
-bench: install ## Measure spans a second, socket to queryable
-	$(BIN)/python -m benchmarks.throughput
+bench: install ## Measure every speed, disk and memory target, beside MLflow
+	$(BIN)/python -m benchmarks
 
 docs: install ## Regenerate the schema and CLI references
 	$(BIN)/python docs/generate.py

@@ -45,6 +45,11 @@ scale_option = click.option(
 )
 
 
+def queryable_tokens(home: Home) -> int:
+    """Those that are priced and under a SPEC."""
+    return int(reader.query(home, _TOKENS).rows[0][0] or 0)
+
+
 class Served:
     """A running server. `tokens` is what its warehouse must hold once all that was sent is in."""
 
@@ -79,7 +84,7 @@ class Served:
         return accepted, time.perf_counter() - began
 
     def queryable_tokens(self) -> int:
-        return int(reader.query(self.home, _TOKENS).rows[0][0] or 0)
+        return queryable_tokens(self.home)
 
 
 @dataclass(frozen=True)
@@ -99,6 +104,12 @@ class Rig:
 
     def new_folder(self) -> Path:
         return Path(tempfile.mkdtemp(dir=self.scratch))
+
+    def new_home(self, folder: Path | None = None) -> Home:
+        home = Home((folder or self.new_folder()) / "home")
+        home.create()
+        shutil.copy(Path(__file__).with_name("specmeter.toml"), home.settings)
+        return home
 
     def kept_home(self, name: str) -> Home:
         return Home(self.folder / "homes" / name)
@@ -139,9 +150,7 @@ class Rig:
         """`serve` as it is by default, with its dashboard, on `home` or on an empty one."""
         folder = self.new_folder()
         if home is None:
-            home = Home(folder / "home")
-            home.create()
-            shutil.copy(Path(__file__).with_name("specmeter.toml"), home.settings)
+            home = self.new_home(folder)
         else:
             self.run(home, "sql", "select 1")  # A home that an older version filled is rebuilt.
         # The server's log is printed when it stops, and matters only after a failure.

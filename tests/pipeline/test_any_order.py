@@ -1,149 +1,24 @@
-"""Any order, batching and repetition of input gives the rows of one rebuild.
-
-The records are drawn from small pools of ids, counts and times, so that they collide in ways
-that no real sender would plan.
-"""
+"""Any order, batching and repetition of input gives the rows of one rebuild."""
 
 import itertools
 import random
 
 import pytest
 
-from specmeter.instrumentation import names
-from specmeter.warehouse import jobs
+from specmeter.collector import batches
+from specmeter.warehouse import inbox, jobs
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import index
-from tests.support import telemetry
-from tests.support.telemetry import CLAUDE_CODE, SONNET, event, point, span
+from tests.support import collisions
 from tests.support.warehouse import opened
-
-
-def draw(chance, count, world):
-    """`count` records. Those of different worlds have little in common."""
-    pick = chance.choice
-
-    def some(prefix, many, absent=0):
-        return pick([*(f"{prefix}{world}-{n}" for n in range(many)), *[None] * absent])
-
-    def counts():
-        input = pick([100, 200, 300]) + 1000 * world
-        return telemetry.usage(input, pick([5, 10]), read=pick([None, 50]), id=some("msg", 5, 5))
-
-    def sender():
-        resource = {"service.instance.id": some("p", 2, 1), "spec.id": some("SPEC-R", 1, 2)}
-        return {"resource": resource, "scope": pick(["acme", "com.anthropic.sdk.python"])}
-
-    def moment():
-        return chance.randrange(8) * pick([0.5, 1800]) - 3 + serial / 1000
-
-    def of_a_span():
-        attributes = pick(
-            [
-                counts(),
-                counts(),
-                telemetry.usage(),
-                telemetry.agent(some("agent", 2), pick([None, 300])),
-                telemetry.tool(pick(["read", "grep"]), some("call", 2, 2)),
-                {"spec.id": some("SPEC-A", 2)},
-            ]
-        )
-        ids = {"parent": some("s", 6, 2), "trace": some("t", 3)}
-        return span(some("s", 6), attributes, at=moment(), **ids, **sender())
-
-    def of_a_log():
-        under = {"under": some("s", 6, 3), "trace": some("t", 3)}
-        return event("details", counts(), at=moment(), **under, **sender())
-
-    def of_claude_code():
-        attributes = {
-            "session.id": some("c", 2),
-            "request_id": some("req", 4, 3),
-            "model": SONNET,
-            "input_tokens": pick([100, 200]) + 1000 * world,
-            "output_tokens": pick([5, 10]),
-            "agent_id": some("a", 2, 3),
-            "tool_name": "Read",
-            "tool_use_id": some("call", 2, 2),
-        }
-        return event(
-            pick(["api_request", "tool_result"]), attributes, at=moment(), scope=CLAUDE_CODE
-        )
-
-    def of_codex():
-        name, attributes = pick(
-            [
-                (
-                    "codex.sse_event",
-                    {"input_token_count": 100 + 1000 * world, "output_token_count": 5},
-                ),
-                (
-                    "codex.agent_communication",
-                    {"kind": "spawn", "receiver_thread_id": some("x", 4)},
-                ),
-                (
-                    "codex.tool_result",
-                    {
-                        "tool_name": "spawn_agent",
-                        "arguments": f'{{"agent_type": "{some("r", 3)}"}}',
-                    },
-                ),
-            ]
-        )
-        return event(
-            name, attributes | {"conversation.id": some("x", 4)}, at=moment(), scope="codex"
-        )
-
-    def of_a_transcript():
-        product, conversation = pick([("claude-code", some("c", 2)), ("codex", some("x", 4))])
-        thread = some("a", 2) if product == "claude-code" else some("x", 4)
-        name, attributes = pick(
-            [
-                (names.CALL_EVENT, counts() | {names.REQUEST_ID: some("req", 4, 3)}),
-                (names.TOOL_EVENT, telemetry.tool("Read", some("call", 2))),
-                (names.CONTEXT_EVENT, {names.BRANCH: pick(["main", "SPEC-B-001", "SPEC-B-002"])}),
-                (names.PROMPT_EVENT, {names.PROMPT_SPEC_ID: pick(["SPEC-P-001", "SPEC-P-002"])}),
-                (names.THREAD_EVENT, {names.THREAD_ID: thread, names.AGENT_NAME: some("r", 3)}),
-            ]
-        )
-        scope = f"{names.TRANSCRIPT_SCOPE}.{product}"
-        return event(
-            name, attributes | {names.CONVERSATION_ID: conversation}, at=moment(), scope=scope
-        )
-
-    def of_a_metric():
-        name, attributes, options = pick(
-            [
-                ("gen_ai.client.token.usage", {}, sender() | {"samples": chance.randint(1, 9)}),
-                (
-                    "claude_code.token.usage",
-                    {"session.id": some("c", 2, 1), "type": "output"},
-                    {"scope": CLAUDE_CODE},
-                ),
-                (
-                    names.SESSION_TOKENS_METRIC,
-                    {names.CONVERSATION_ID: some("c", 2)},
-                    {"scope": f"{names.TRANSCRIPT_SCOPE}.claude-code", "temporality": 2},
-                ),
-            ]
-        )
-        attributes |= {names.TOKEN_TYPE: pick(["input", "output"]), names.REQUEST_MODEL: SONNET}
-        options = {"temporality": pick([1, 2]), "start": -1 - world - pick([0, 0.5]), **options}
-        return point(name, attributes, chance.randrange(9000), at=moment(), **options)
-
-    makers = [of_a_span] * 3 + [of_a_log, of_claude_code, of_codex, of_a_metric]
-    makers += [of_a_transcript] * 2
-    for serial in range(count):  # noqa: B007 (`moment` reads it)
-        yield pick(makers)()
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_any_order_batching_and_repetition_equals_one_rebuild(
     warehouse, tmp_path, seed, monkeypatch
 ):
-    if seed % 2:
-        monkeypatch.setattr(index, "_MANY_KEYS", 0)  # Look keys up as a large batch does.
     chance = random.Random(seed)
-    records = [r for world in range(60) for r in draw(chance, chance.randint(5, 40), world)]
+    records = collisions.records(chance)
     with opened(Home(tmp_path / "rebuilt")) as rebuilt:
         rebuilt.load(*records).do(jobs.Rebuild())
         expected = rebuilt.snapshot()
@@ -151,9 +26,19 @@ def test_any_order_batching_and_repetition_equals_one_rebuild(
     chance.shuffle(arrivals)
     cuts = [0, *sorted(chance.sample(range(len(arrivals)), 11)), len(arrivals)]
 
-    for start, end in itertools.pairwise(cuts):
-        warehouse.load(*arrivals[start:end])
+    if seed % 2:
+        # As under a backlog: batches overlap, hold open traces back and look up many keys.
+        monkeypatch.setattr(index, "_MANY_KEYS", 0)
+        monkeypatch.setattr(batches, "_BATCH_RECORDS", 140)
+        monkeypatch.setattr(batches, "_DECODED_AT_ONCE_BYTES", 10_000)
+        for start, end in itertools.pairwise(cuts):
+            inbox.post(warehouse.home, arrivals[start:end])
+        warehouse.load()
+    else:
+        for start, end in itertools.pairwise(cuts):
+            warehouse.load(*arrivals[start:end])
 
     assert len(expected["calls"]) > 200
+    assert not inbox.waiting(warehouse.home)
     for relation, rows in warehouse.snapshot().items():
         assert rows == expected[relation], relation

@@ -67,6 +67,6 @@ def test_no_content_of_any_capture_is_stored(warehouse):
 
     warehouse.load(*requests)
 
-    stored = repr(warehouse.rows(f"from '{warehouse.home.data}/records-*.parquet'"))
+    stored = repr(warehouse.rows("from stored_records()"))
     assert [text for text in said if text in stored] == []
     assert list(warehouse.home.inbox.iterdir()) == []

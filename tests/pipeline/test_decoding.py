@@ -1,9 +1,15 @@
 """What is kept of a record, and what is not."""
 
+import contextlib
+
 import pytest
+from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
 from specmeter.collector import otlp
-from specmeter.warehouse import inbox
+from specmeter.collector.batches import Batches
+from specmeter.collector.decoder import Decoder
+from specmeter.warehouse import inbox, reader
+from tests.support import server, shell
 from tests.support.telemetry import event, point, span, usage
 
 SECRET = "the launch code is 0000"
@@ -51,7 +57,7 @@ def test_no_signal_stores_content_even_of_a_record_that_is_set_aside(warehouse):
         point("requests", {"query": SECRET}, 1),
     )
 
-    stored = warehouse.rows(f"from '{warehouse.home.data}/records-*.parquet'")
+    stored = warehouse.rows("from stored_records()")
     assert len(stored) == 4
     assert "launch" not in repr(stored)
 
@@ -122,3 +128,30 @@ def test_what_cannot_be_decoded_is_set_aside_and_the_rest_loads(warehouse, damag
 
     assert warehouse.value("select sum(output_tokens) from usage") == 3
     assert damage in warehouse.value("select reason from set_aside")
+
+
+def test_a_request_that_crashes_the_process_is_set_aside_at_the_next_start(home, tmp_path):
+    # The receiver refuses this. Groups nested so deep overflow the native decoder's stack.
+    deep = inbox.Request("traces", b"\x13" * 3_000_000)
+    inbox.post(home, [span("a", usage(10, 1)), deep, span("b", usage(20, 2))])
+    variables = server.environment(tmp_path, home)
+    assert shell.specmeter(variables, "report").returncode < 0
+
+    assert shell.specmeter(variables, "report").returncode == 0
+
+    found = "select (select sum(output_tokens) from usage), (select count(*) from set_aside)"
+    assert reader.query(home, found).rows == [(3, 1)]
+    assert home.crashes.read_text() == ""
+
+
+def test_a_batch_of_tiny_records_is_bounded_by_their_number(home):
+    empty = ExportLogsServiceRequest(
+        resource_logs=[{"scope_logs": [{"log_records": [{}] * 90_000}]}]
+    )
+    inbox.post(home, [inbox.Request("logs", empty.SerializeToString())] * 5)
+
+    with contextlib.closing(Decoder(home)) as decoder:
+        waiting = Batches(home, decoder)
+        sizes = [len(work.content) for work in iter(lambda: waiting.take(()), None)]
+
+    assert sizes == [180_000, 180_000, 90_000]

@@ -9,10 +9,9 @@ from pathlib import Path
 
 import duckdb
 import pytest
-import sqlglot
 
 from specmeter.collector import loader
-from specmeter.warehouse import engine, inbox, jobs, reader, schema
+from specmeter.warehouse import inbox, jobs, reader, schema
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import files, manifest, publisher
@@ -154,15 +153,6 @@ def test_a_newer_format_is_refused_untouched(home):
     assert home.manifest.read_text() == '{"format": 2, "segments": "changed"}'
 
 
-@pytest.mark.parametrize("path", sorted(engine.SQL.glob("*.sql")), ids=lambda path: path.stem)
-def test_each_model_is_one_select_that_transpiles_to_spark(path):
-    (select,) = sqlglot.parse(path.read_text(), read="duckdb")
-
-    spark = select.sql("spark", unsupported_level=sqlglot.ErrorLevel.RAISE)
-
-    assert isinstance(sqlglot.parse_one(spark, read="spark"), sqlglot.exp.Query)
-
-
 def test_a_lost_manifest_is_refused_and_the_telemetry_can_be_recovered(home, tmp_path):
     inbox.post(home, calls(0, 3))
     loader.drain(home)
@@ -171,19 +161,9 @@ def test_a_lost_manifest_is_refused_and_the_telemetry_can_be_recovered(home, tmp
         loader.catch_up(home)
 
     fresh = Home(tmp_path / "fresh")
-    loader.submit(fresh, jobs.Rebuild([str(home.path)]))
+    loader.merge(fresh, [home], None, None)
 
     assert reader.query(fresh, OUTPUT).rows == [(3,)]
-
-
-def test_homes_are_resolved_together(warehouse, tmp_path):
-    call = span("a", usage(10, 1, id="msg_1"), parent="run")
-    with opened(Home(tmp_path / "other")) as other:
-        other.load(call, span("run", agent("lead")))
-
-    warehouse.load(call).do(jobs.Rebuild([str(other.home.path)]))
-
-    assert warehouse.rows("select agent, calls from spec_usage") == [("lead", 1)]
 
 
 def test_damaged_results_are_derived_again_but_damaged_evidence_is_an_error(home):

@@ -36,17 +36,21 @@ class Warehouse:
         return value
 
     def snapshot(self):
-        """The rows of every public relation."""
-        return {
-            relation.name: sorted(self.rows(f"from {relation.name}"), key=repr)
-            for relation in schema.relations()
-            # Rows of `usage_detail` follow the files, and `prices` keeps models that are gone.
-            if relation.name not in ("usage_detail", "prices")
-        }
+        return snapshot(self.home)
 
     def _drain(self):
         while self._session.step():
             pass
+
+
+def snapshot(home):
+    """The rows of every public relation."""
+    return {
+        relation.name: sorted(reader.query(home, f"from {relation.name}").rows, key=repr)
+        for relation in schema.relations()
+        # Rows of `usage_detail` follow the files, and `prices` keeps models that are gone.
+        if relation.name not in ("usage_detail", "prices")
+    }
 
 
 @contextlib.contextmanager

@@ -5,13 +5,12 @@ import random
 from decimal import Decimal
 
 import pytest
-import sqlglot
 from genai_prices import Usage, calc_price
 from genai_prices.data import providers
 
 from specmeter.warehouse.prices.book import PriceBook
 from specmeter.warehouse.prices.columns import PRICE_COLUMNS
-from tests.support.pricing import PRICED_SQL, price, price_all
+from tests.support.pricing import price, price_all
 
 GPT = {"provider": "openai", "model": "gpt-5.4"}
 SOL = {"provider": "openai", "model": "gpt-5.6-sol"}
@@ -246,10 +245,3 @@ def test_the_tables_have_one_shape_and_stable_ids(home):
     assert among["prices"] == alone["prices"]
     assert among["prices"].column_names == list(PRICE_COLUMNS)
     assert len(set(among["prices"]["price_id"].to_pylist())) == among["prices"].num_rows > 1
-
-
-def test_the_sql_transpiles_to_spark():
-    (spark,) = sqlglot.transpile(
-        PRICED_SQL, read="duckdb", write="spark", unsupported_level=sqlglot.ErrorLevel.RAISE
-    )
-    assert not list(sqlglot.parse_one(spark, read="spark").find_all(sqlglot.exp.Anonymous))

@@ -26,6 +26,9 @@ def _receiver(
 
 
 def _loader(home: Home, stop: threading.Event) -> None:
+    # With one arena of large pages, DuckDB's allocator holds less and faults less.
+    os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "narenas:1,thp:always")
+
     from specmeter.collector import loader
 
     loader.run(home, stop)

@@ -69,8 +69,10 @@ def _table(rows: Rows) -> str:
 
 
 def _places(column: Sequence[object]) -> int:
-    """Money lines up in a column: to the cent, unless all of it is small."""
-    return 2 if any(isinstance(value, Decimal) and abs(value) >= 1 for value in column) else 4
+    """Money lines up in a column: to the cent, unless all of it is small and finer."""
+    amounts = [value for value in column if isinstance(value, Decimal)]
+    is_in_cents = all(amount * 100 == int(amount * 100) for amount in amounts)
+    return 2 if is_in_cents or any(abs(amount) >= 1 for amount in amounts) else 4
 
 
 def _cell(column: str, value: object, places: int) -> str:

@@ -1,7 +1,5 @@
 """The home that commands work on."""
 
-import os
-
 from specmeter.warehouse.home import Home
 
 
@@ -11,6 +9,6 @@ def current_home() -> Home:
 
     home = Home.default()
     # A reader from the owner's group takes what is published.
-    if not home.path.exists() or os.access(home.path, os.W_OK):
+    if not home.is_foreign:
         loader.catch_up(home)
     return home

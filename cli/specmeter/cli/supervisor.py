@@ -190,7 +190,7 @@ class Server:
 
     def _lock(self) -> contextlib.AbstractContextManager[object]:
         try:
-            return filelock.FileLock(self._home.path / "server.lock").acquire(blocking=False)
+            return filelock.FileLock(self._home.server_lock).acquire(blocking=False)
         except filelock.Timeout:
             raise SpecmeterError(
                 f"A server is already running on {self._home.path}. "

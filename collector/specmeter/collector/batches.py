@@ -1,109 +1,120 @@
 """Cuts what waits in the inbox into jobs and batches of decoded records."""
 
 import collections
-import datetime as dt
-import logging
-import uuid
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from specmeter.collector import decoding
-from specmeter.warehouse import evidence, inbox
+from specmeter.collector.decoder import Decoder, unreadable
+from specmeter.warehouse import inbox, jobs
 from specmeter.warehouse.home import Home
-
-log = logging.getLogger(__name__)
 
 # A batch has a fixed cost, so larger ones are faster; these bound their memory and their delay.
 _BATCH_RECORDS = 120_000
 _BATCH_BYTES = 256 * 2**20
 _DECODED_AT_ONCE_BYTES = 4 * 2**20
+_DECODED_AT_ONCE_REQUESTS = 20_000
+_BACKLOG_BYTES = 16 * 2**20
+_HELD_RECORDS = 30_000
 
 
 class Work(NamedTuple):
-    """Records to load or, without them, a job. `paths` may be removed once it is done."""
+    """Records to load, or a job. `paths` may be removed once it is done."""
 
     paths: list[Path]
-    records: pa.Table | None
+    content: "pa.Table | jobs.Job"
 
 
 class Batches:
-    def __init__(self, home: Home) -> None:
+    def __init__(self, home: Home, decoder: Decoder) -> None:
         self._home = home
+        self._decoder = decoder
         self._taken: set[Path] = set()
-        # What is left of the last file that was opened: its requests, then its path.
+        # What is left of the files that were opened: each one's requests, then its path.
         self._rest: collections.deque[inbox.Request | Path] = collections.deque()
+        self._at_once = _DECODED_AT_ONCE_REQUESTS
+        # What the last batch left to the next one, and the files that it came from.
+        self._held: tuple[list[pa.Table], list[Path]] = [], []
 
-    def waiting_bytes(self) -> int:
-        """The size of what has not been taken."""
-        opened = sum(len(item.body) for item in self._rest if not isinstance(item, Path))
-        return opened + sum(self._untaken().values())
+    def has_backlog(self) -> bool:
+        """Whether so much waits that there is no point in letting more gather."""
+        return bool(self._rest) or sum(self._untaken().values()) >= _BACKLOG_BYTES
 
     def take(self, keep: tuple[str, ...]) -> Work | None:
         """The oldest job, or a batch of the requests before it. `keep` extends the allow-list."""
         files = list(self._untaken())
         if not self._rest and not files:
+            self._decoder.relax()
             return None
         if not self._rest and files[0].suffix == inbox.JOB_SUFFIX:
             self._taken.add(files[0])
-            return Work(files[:1], None)
+            return Work(files[:1], jobs.read(files[0]))
 
+        (tables, due), self._held = self._held, ([], [])
+        unread = itertools.takewhile(lambda path: path.suffix != inbox.JOB_SUFFIX, files)
         paths: list[Path] = []
-        tables: list[pa.Table] = []
-        requests: list[inbox.Request] = []
-        size = decoded_size = 0
-        for item in self._items(files, tables):
-            if isinstance(item, Path):
-                paths.append(item)
+        size, carried = 0, sum(map(len, tables))
+        while group := self._group(unread, tables):
+            requests = [item for item in group if not isinstance(item, Path)]
+            if (records := self._decoder.decode(requests, keep)) is None:
+                # Go on with fewer at once, until the request that is to blame stands alone.
+                self._rest.extendleft(reversed(group))
+                self._at_once = len(requests) // 2
                 continue
-            requests.append(item)
-            size += len(item.body)
-            if size - decoded_size >= _DECODED_AT_ONCE_BYTES:
-                tables.append(_decode(requests, keep))
-                requests, decoded_size = [], size
-                if size >= _BATCH_BYTES or sum(map(len, tables)) >= _BATCH_RECORDS:
-                    break
-        return Work(paths, pa.concat_tables([*tables, _decode(requests, keep)]))
+            self._at_once = min(2 * self._at_once, _DECODED_AT_ONCE_REQUESTS)
+            tables.append(records)
+            paths += (item for item in group if isinstance(item, Path))
+            size += sum(len(request.body) for request in requests)
+            if size >= _BATCH_BYTES or sum(map(len, tables)) >= _BATCH_RECORDS:
+                break
+
+        records = pa.concat_tables(tables)
+        if not self._rest:
+            return Work(due + paths, records)
+        records, held = _split_open_traces(records, max(carried, len(records) - _HELD_RECORDS))
+        self._held = [held], paths
+        return Work(due, records)
 
     def _untaken(self) -> dict[Path, int]:
         waiting = inbox.waiting(self._home)
         self._taken &= waiting.keys()
         return {path: size for path, size in waiting.items() if path not in self._taken}
 
-    def _items(
-        self, files: Sequence[Path], damage: list[pa.Table]
-    ) -> Iterator[inbox.Request | Path]:
-        for path in (*files, None):
-            while self._rest:
-                yield self._rest.popleft()
-            if path is None or path.suffix == inbox.JOB_SUFFIX:
-                return
-            self._taken.add(path)
-            try:
-                self._rest += inbox.read(path)
-            except ValueError as error:
-                damage.append(_unreadable(f"an inbox file of {path.stat().st_size} bytes", error))
-            self._rest.append(path)
+    def _group(self, files: Iterator[Path], damage: list[pa.Table]) -> list[inbox.Request | Path]:
+        """The next requests to decode at once, and the files that end among them."""
+        group: list[inbox.Request | Path] = []
+        size = count = 0
+        while size < _DECODED_AT_ONCE_BYTES and count < self._at_once:
+            if self._rest:
+                group.append(item := self._rest.popleft())
+                if not isinstance(item, Path):
+                    size, count = size + len(item.body), count + 1
+            elif path := next(files, None):
+                self._taken.add(path)
+                try:
+                    self._rest += inbox.read(path)
+                except ValueError as error:
+                    what = f"an inbox file of {path.stat().st_size} bytes"
+                    damage.append(unreadable(what, error))
+                self._rest.append(path)
+            else:
+                break
+        return group
 
 
-def _decode(requests: Sequence[inbox.Request], keep: tuple[str, ...]) -> pa.Table:
-    """Decode, setting aside any request that cannot be read so that the rest still load."""
-    try:
-        return decoding.decode(requests, keep)
-    except (ValueError, pa.ArrowException) as error:
-        if len(requests) == 1:
-            return _unreadable(f"a request of {len(requests[0].body)} bytes", error)
-    half = len(requests) // 2
-    return pa.concat_tables([_decode(requests[:half], keep), _decode(requests[half:], keep)])
+def _split_open_traces(records: pa.Table, start: int) -> tuple[pa.Table, pa.Table]:
+    """Set apart the traces from row `start` on that lack a parent.
 
-
-def _unreadable(what: str, error: Exception) -> pa.Table:
-    # The error's own text could quote the content.
-    reason = f"{what} could not be decoded ({type(error).__name__})"
-    log.error("Set aside: %s", reason)
-    now = pa.array([dt.datetime.now(dt.UTC)], pa.timestamp("us"))
-    row = {"signal": "unreadable", "record_id": uuid.uuid4().bytes, "scope": "", "name": reason}
-    columns = {name: pa.array([value]) for name, value in row.items()}
-    return evidence.table({**columns, "started_at": now, "ended_at": now}, 1)
+    It is likely in the next batch, which would have to write this one's results again.
+    """
+    tail = records.slice(start)
+    parent = pc.if_else(pc.equal(tail["signal"], "span"), tail["parent_span_id"], tail["span_id"])
+    is_orphan = pc.invert(pc.is_in(parent, records["span_id"]))
+    open_traces = tail["trace_id"].filter(pc.and_(is_orphan, pc.is_valid(parent)))
+    is_open = pc.is_in(tail["trace_id"], open_traces, skip_nulls=True)
+    closed = pa.concat_tables([records.slice(0, start), tail.filter(pc.invert(is_open))])
+    return closed, tail.filter(is_open)

@@ -36,6 +36,7 @@ def _code() -> str:
         *package.glob("subjects/*.toml"),
         package / "evidence.py",
         package / "resolver.py",
+        package / "batch.py",
         *Path(__file__).parent.glob("dialects/*.py"),
     ]
     for path in sorted(sources):

@@ -1,7 +1,10 @@
 """Who empties the inbox: a server's loader or, failing that, the command that is waiting."""
 
+import contextlib
 import threading
 import time
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import filelock
 
@@ -10,7 +13,13 @@ from specmeter.warehouse import inbox, jobs, settings
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
 
+if TYPE_CHECKING:
+    from specmeter.collector.session import Session
+    from specmeter.warehouse.merging import Period
+
 _POLL_SECONDS = 0.05
+_IDLE_SECONDS = 0.1
+_TURN_SECONDS = 1
 # Each batch costs CPU and disk writes however small it is, so they start this far apart.
 _GATHER_SECONDS = 0.8
 
@@ -20,15 +29,26 @@ def run(home: Home, stop: threading.Event) -> None:
     from specmeter.collector.session import Session
 
     home.create()
-    with filelock.FileLock(home.lock), Session(home) as session:
-        while not stop.is_set():
-            began = time.monotonic()
-            pause = _GATHER_SECONDS if session.step() else _POLL_SECONDS
-            session.tidy()
-            if not session.is_behind:
-                stop.wait(began + pause - time.monotonic())
-        while session.step():
-            pass
+    while not stop.is_set():
+        if _is_wanted(home):
+            stop.wait(_TURN_SECONDS)
+            continue
+        with filelock.FileLock(home.lock), Session(home) as session:
+            _serve(home, session, stop)
+
+
+def merge(home: Home, others: Sequence[Home], period: "Period | None", spark: str | None) -> None:
+    """Take in other homes' records. A server's loader stands aside, while its inbox fills."""
+    from specmeter.collector.session import open_writer
+
+    home.create()
+    with (
+        filelock.FileLock(home.turn),
+        filelock.FileLock(home.lock),
+        contextlib.closing(open_writer(home, settings.load(home))) as writer,
+    ):
+        writer.merge(others, period, spark)
+    submit(home, jobs.Refresh())
 
 
 def drain(home: Home) -> None:
@@ -56,6 +76,32 @@ def submit(home: Home, job: jobs.Job) -> None:
     catch_up(home)  # Bad settings are refused before the job is left to wait on them.
     jobs.post(home, job)
     drain(home)
+
+
+def _serve(home: Home, session: "Session", stop: threading.Event) -> None:
+    asked_at = time.monotonic()
+    while not stop.is_set():
+        began = time.monotonic()
+        if began > asked_at + _TURN_SECONDS:
+            if _is_wanted(home):
+                return
+            asked_at = began
+        if not session.step():
+            stop.wait(_IDLE_SECONDS)
+        else:
+            while time.monotonic() < began + _GATHER_SECONDS and not session.is_behind:
+                time.sleep(_POLL_SECONDS)
+        session.tidy()
+    while session.step():
+        pass
+
+
+def _is_wanted(home: Home) -> bool:
+    try:
+        with filelock.FileLock(home.turn).acquire(blocking=False):
+            return False
+    except filelock.Timeout:
+        return True
 
 
 def _is_stale(home: Home) -> bool:

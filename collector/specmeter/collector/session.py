@@ -6,21 +6,35 @@ import logging
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
+from typing import NamedTuple
 
 from specmeter.collector import derivation, dialects
 from specmeter.collector.batches import Batches, Work
+from specmeter.collector.decoder import Decoder
 from specmeter.warehouse import inbox, jobs, settings
 from specmeter.warehouse.budgets.spending import Spending
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.pipeline import Begun
 from specmeter.warehouse.resolver import Vocabulary
 from specmeter.warehouse.writer import Writer
 
 log = logging.getLogger(__name__)
 
-_BACKLOG_BYTES = 16 * 2**20
 _SETTINGS_SECONDS = 1
 _SWEEP_SECONDS = 60
+
+
+class _Started(NamedTuple):
+    paths: list[Path]
+    task: Future[Begun | None] | jobs.Job
+
+
+def open_writer(home: Home, configured: settings.Settings) -> Writer:
+    """Only the holder of the home's lock may call it."""
+    habits = functools.partial(dialects.habits, rules=configured.dialect)
+    vocabulary = Vocabulary(habits, dialects.ROLES, dialects.TOKEN_TYPES)
+    return Writer(home, configured, vocabulary, derivation.current(home, configured))
 
 
 class Session(contextlib.AbstractContextManager["Session"]):
@@ -34,35 +48,41 @@ class Session(contextlib.AbstractContextManager["Session"]):
         self._checked_at = time.monotonic()
         self._swept_at = -float("inf")
         self._complaint = ""
-        self._decoder = ThreadPoolExecutor(1)
-        self._batches = Batches(home)
-        self._ahead: Future[Work | None] | None = None
+        self._is_stale = False
+        self._decoder = Decoder(home)
+        self._batches = Batches(home, self._decoder)
+        # With a backlog, one batch is resolved while the last is finished and the next decoded.
+        self._resolver = ThreadPoolExecutor(1)
+        self._ahead: _Started | None = None
 
     def __exit__(self, *_: object) -> None:
-        self._decoder.shutdown()
+        self._resolver.shutdown()
+        self._decoder.close()
         self._writer.close()
 
     @property
     def is_behind(self) -> bool:
-        return self._ahead is not None
+        return self._ahead is not None or self._batches.has_backlog()
 
     def step(self) -> bool:
         """Do the oldest job or batch in the inbox. Says whether there was one."""
         if time.monotonic() > self._checked_at + _SETTINGS_SECONDS:
-            self._follow_settings()
-        work = self._ahead.result() if self._ahead else self._take()
-        self._ahead = None
-        if work is None:
+            self._read_settings()
+        if not self._ahead:
+            self._reopen_if_stale()
+        if not (started := self._ahead or self._start(self._take(), None)):
             return False
-        if work.records is None:
-            self._do(work.paths[0])
+        self._ahead = None
+        if isinstance(started.task, Future):
+            following = self._take() if self.is_behind and not self._is_stale else None
+            begun = started.task.result()
+            self._ahead, following = self._start(following, begun), None
+            if begun:
+                self._writer.finish(begun)
         else:
-            # A backlog is decoded while this batch loads. A trickle is left to gather.
-            if self._batches.waiting_bytes() >= _BACKLOG_BYTES:
-                self._ahead = self._decoder.submit(self._take)
-            self._writer.load(work.records)
+            self._do(started.task)
         self._spending.update(self._settings)
-        for path in work.paths:
+        for path in started.paths:
             path.unlink()
         self._writer.compact()
         return True
@@ -74,16 +94,22 @@ class Session(contextlib.AbstractContextManager["Session"]):
             inbox.sweep(self._home)
             self._swept_at = time.monotonic()
 
+    def _start(self, work: Work | None, after: Begun | None) -> _Started | None:
+        if work is None:
+            return None
+        if isinstance(work.content, jobs.Job):
+            return _Started(work.paths, work.content)
+        return _Started(work.paths, self._resolver.submit(self._writer.begin, work.content, after))
+
     def _take(self) -> Work | None:
         return self._batches.take(self._settings.content.keep)
 
     def _open(self) -> Writer:
-        habits = functools.partial(dialects.habits, rules=self._settings.dialect)
-        vocabulary = Vocabulary(habits, dialects.ROLES, dialects.TOKEN_TYPES)
-        current = derivation.current(self._home, self._settings)
-        return Writer(self._home, self._settings, vocabulary, current)
+        writer = open_writer(self._home, self._settings)
+        writer.refresh()
+        return writer
 
-    def _follow_settings(self) -> None:
+    def _read_settings(self) -> None:
         self._checked_at = time.monotonic()
         try:
             changed = settings.load(self._home)
@@ -94,18 +120,21 @@ class Session(contextlib.AbstractContextManager["Session"]):
                 log.error("%s. The earlier settings stay in force.", error)
             self._complaint = str(error)
         is_changed = derivation.current(self._home, self._settings) != self._writer.derivation
-        if is_changed or not self._home.warehouse.exists():
-            self._writer.close()
-            self._writer = self._open()
+        self._is_stale = is_changed or not self._home.warehouse.exists()
         self._spending.update(self._settings)
 
-    def _do(self, path: Path) -> None:
-        self._follow_settings()
-        match jobs.read(path):
-            case jobs.Rebuild(other_homes):
+    def _reopen_if_stale(self) -> None:
+        if self._is_stale:
+            self._writer.close()
+            self._writer, self._is_stale = self._open(), False
+            self._spending.update(self._settings)
+
+    def _do(self, job: jobs.Job) -> None:
+        self._read_settings()
+        self._reopen_if_stale()
+        match job:
+            case jobs.Rebuild():
                 self._writer.rebuild()
-                for other in other_homes:
-                    self._writer.absorb(Home(Path(other)))
             case jobs.Prune(before):
                 self._writer.prune(before)
             case jobs.Assign(assignment):

@@ -1,97 +1,67 @@
-"""Resolves new records together with the stored ones that they can affect, and no others."""
+"""Carries what `staged` and `restaged` hold over to the stored results, on either engine."""
 
 from collections.abc import Iterator
 
-import numpy as np
-import pyarrow as pa
-
-from specmeter.warehouse import evidence, subjects
-from specmeter.warehouse.engine import Engine, model, over
+from specmeter.warehouse import subjects
+from specmeter.warehouse.engine import model, over
 from specmeter.warehouse.resolver import Resolver
-from specmeter.warehouse.store import index
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Manifest
-from specmeter.warehouse.store.segments import DERIVED
+from specmeter.warehouse.workspace import Workspace
 
 
 class Batch:
-    """Call `stage`, `resolve`, `analyse` and `amendments` in this order."""
+    """Call the methods in their order. Only from `settle` on must earlier batches be finished."""
 
-    def __init__(self, engine: Engine, store: Files, resolver: Resolver, stored: Manifest) -> None:
-        self._engine = engine
+    def __init__(self, work: Workspace, store: Files, resolver: Resolver) -> None:
+        self._work = work
         self._store = store
         self._resolver = resolver
-        self._stored = stored
-        self._first = stored.end
-        for relation in DERIVED:
-            engine.view(f"stored_{relation}", f"from {store.relation(stored, relation)}")
 
-    def stage(self, records: pa.Table) -> tuple[pa.Table, index.Keys]:
-        """Stage `records` and those related. Gives the new ones and their keys."""
-        engine = self._engine
-        self._resolver.learn_scopes(records)
-        engine.connection.register("records", records.select(evidence.FIELD_COLUMNS))
-        engine.build("staged")
-        keys = index.keys(engine)
+    def resolve(self, stored: Manifest) -> None:
+        """From `staged` to `merged_calls`."""
+        work = self._work
+        work.build("marks")
+        if stored.parts("marks"):
+            work.scan("stored_marks", self._store.paths(stored, "marks"))
+            work.extend("marks", model("incremental/relevant_marks"))
+        self._resolver.resolve(work)
 
-        names = np.zeros(0, np.uint64)
-        if engine.table("marks", model("marks")):
-            names = engine.run(model("incremental/disturbed")).fetchnumpy()["name"]
-        related = index.related(
-            self._resolver.keys, self._store, self._stored.segments, keys, names
-        )
-        if len(related):
-            engine.connection.register("records", related)
-            engine.run(f"insert into staged {model('staged')}")
-        engine.connection.unregister("records")
-        engine.put("restaged", related.select(["seq"]))
-
-        if engine.table("resends", model("incremental/resends")):
-            engine.run("delete from staged where seq in (select seq from resends)")
-            is_new = ~np.isin(
-                keys["seq"], engine.run("from resends").fetchnumpy()["seq"].astype(np.uint64)
-            )
-            return records.filter(is_new), keys[is_new]
-        return records, keys
-
-    def resolve(self) -> None:
-        """From `staged` to `merged_calls`, with the remainders of the pools that it touches."""
-        engine = self._engine
-        engine.build("marks")
-        if self._stored.parts("marks"):
-            engine.run(f"insert into marks {model('incremental/relevant_marks')}")
-        self._resolver.resolve()
-
-        engine.table("settled", "from restaged limit 0")
-        if not self._stored.parts("totals") and not engine.value("select count(*) from totals"):
+    def settle(self, stored: Manifest) -> None:
+        """Add the remainders of the pools that the batch touches to `merged_calls`."""
+        work = self._work
+        for relation in ("calls", "tool_calls"):
+            work.scan(f"stored_{relation}", self._store.paths(stored, relation))
+        work.table("settled", "from restaged limit 0")
+        if not stored.parts("totals") and not work.value("select count(*) from totals"):
             return
-        changed = """(
-            from stored_calls where seq in (select seq from restaged)
-            union all by name from merged_calls
-        )"""
-        pools = f"select distinct pool from ({over(model('pooled_calls'), itemised=changed)})"
-        engine.table("touched_pools", pools)
-        if engine.table("pooled_totals", model("incremental/pooled_totals")):
-            engine.build("incremental/itemised")
-            self._resolver.add_remainders()
-            engine.table("settled", "select seq from pooled_totals where is_due")
+        work.scan("stored_totals", self._store.paths(stored, "totals"))
+        changed = ("(from stored_calls where seq in (from restaged))", "merged_calls")
+        pools = (f"select pool from ({over(model('pooled_calls'), itemised=c)})" for c in changed)
+        work.table("touched_pools", " union ".join(pools))
+        if work.table("pooled_totals", model("incremental/pooled_totals")):
+            itemised = model("incremental/itemised")
+            unchanged = "(from stored_calls anti join restaged using (seq))"
+            work.table("itemised", over(itemised, some_calls=unchanged))
+            work.extend("itemised", over(itemised, some_calls="merged_calls"))
+            self._resolver.add_remainders(work)
+            work.table("settled", "select seq from pooled_totals where is_due")
 
-    def analyse(self) -> None:
-        """Run the analyses over the whole of each conversation that the batch touches."""
-        engine = self._engine
-        conversations = engine.table("conversations", model("incremental/conversations"))
+    def gather(self) -> None:
+        """Fetch the rest of each conversation that the priced batch touches, for the analyses."""
+        work = self._work
+        conversations = work.table("conversations", model("incremental/conversations"))
         for relation in ("calls", "tool_calls"):
             earlier = f"""
-                from stored_{relation}
-                where conversation_id in (from conversations) and seq not in (from restaged)
+                from stored_{relation} anti join restaged using (seq)
+                where conversation_id in (from conversations)
             """
-            engine.table(f"earlier_{relation}", earlier if conversations else f"{earlier} limit 0")
-        self._resolver.analyse()
+            work.table(f"earlier_{relation}", earlier if conversations else f"{earlier} limit 0")
 
-    def amendments(self) -> Iterator[tuple[str, str]]:
+    def amendments(self, stored: Manifest) -> Iterator[tuple[str, str]]:
         """Each relation whose stored rows may have changed, and a table of their records."""
         groups = (
-            ("relabelled", ("tool_calls", "totals", "labels"), ""),
+            ("relabelled", ("tool_calls", "totals", "labels", "notes"), ""),
             ("resettled", ("calls",), "union from settled"),
             (
                 "reanalysed",
@@ -100,5 +70,5 @@ class Batch:
             ),
         )
         for name, relations, more in groups:
-            if self._engine.table(name, f"from (from restaged {more}) where seq < {self._first}"):
+            if self._work.table(name, f"from (from restaged {more}) where seq < {stored.end}"):
                 yield from ((relation, name) for relation in relations)

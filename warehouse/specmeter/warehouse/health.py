@@ -49,7 +49,7 @@ _REFUSALS = {
 def is_served(home: Home) -> bool | None:
     """Whether `specmeter serve` runs on `home`. Only its owner can tell."""
     try:
-        with filelock.FileLock(home.path / "server.lock").acquire(blocking=False):
+        with filelock.FileLock(home.server_lock).acquire(blocking=False):
             return False
     except filelock.Timeout:
         return True

@@ -51,6 +51,20 @@ class Home:
         return self.path / "writer.lock"
 
     @property
+    def turn(self) -> Path:
+        """A command locks it to have a server's loader stand aside."""
+        return self.path / "turn.lock"
+
+    @property
+    def server_lock(self) -> Path:
+        return self.path / "server.lock"
+
+    @property
+    def crashes(self) -> Path:
+        """Where the loader was if native code crashed it."""
+        return self.path / "crashes.log"
+
+    @property
     def inbox(self) -> Path:
         return self.path / "inbox"
 

@@ -15,9 +15,7 @@ class Refresh(msgspec.Struct, tag=True):
 
 
 class Rebuild(msgspec.Struct, tag=True):
-    """Derive everything again, and take in the records of the `other_homes`."""
-
-    other_homes: list[str] = []
+    """Derive everything again."""
 
 
 class Prune(msgspec.Struct, tag=True):

@@ -9,8 +9,9 @@ import datetime as dt
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from specmeter.warehouse.engine import Engine, literal, model, over
-from specmeter.warehouse.store.files import Files
+from specmeter.warehouse.duck import Duck
+from specmeter.warehouse.engine import literal, model, over
+from specmeter.warehouse.store.files import Files, read_records
 from specmeter.warehouse.store.manifest import Manifest, Segment
 
 # A call just before the horizon can have a report just after it, which needs the earlier ones.
@@ -24,8 +25,8 @@ def recent(records: pa.Table, manifest: Manifest) -> pa.Table:
     return records.filter(pc.field("ended_at") >= manifest.pruned_before - _MARGIN)
 
 
-def prune(engine: Engine, store: Files, manifest: Manifest) -> None:
-    """Move `manifest` on to its horizon, which is the engine's too. It then needs a rebuild."""
+def prune(work: Duck, store: Files, manifest: Manifest) -> None:
+    """Move `manifest` on to its horizon, which is the workspace's too. It then needs a rebuild."""
     assert manifest.pruned_before
     stored = {
         f"stored_{name}": store.relation(manifest, name) for name in ("calls", "totals", "marks")
@@ -40,10 +41,10 @@ def prune(engine: Engine, store: Files, manifest: Manifest) -> None:
             select conversation_id from stored_calls where started_at >= {edge}
         )
     """
-    needed = engine.connection.sql(over(marks, **stored)).to_arrow_table()["seq"]
+    needed = work.connection.sql(over(marks, **stored)).to_arrow_table()["seq"]
     manifest.archive = {
-        "calls": store.write("calls", over(model("incremental/pruned_calls"), **stored))[0],
-        "totals": store.write("totals", over(totals, **stored))[0],
+        "calls": store.write(work, "calls", over(model("incremental/pruned_calls"), **stored))[0],
+        "totals": store.write(work, "totals", over(totals, **stored))[0],
     }
 
     is_kept = (pc.field("ended_at") >= manifest.pruned_before - _MARGIN) | pc.field("seq").isin(
@@ -51,7 +52,7 @@ def prune(engine: Engine, store: Files, manifest: Manifest) -> None:
     )
     segments = []
     for segment in manifest.segments:
-        records = store.read_records(segment.files["records"])
+        records = read_records(store.folder / segment.files["records"])
         if len(kept := records.filter(is_kept)) == len(records):
             segments.append(segment)
         elif len(kept):
@@ -61,14 +62,14 @@ def prune(engine: Engine, store: Files, manifest: Manifest) -> None:
     manifest.segments = segments
 
 
-def carry_over(engine: Engine, store: Files, manifest: Manifest) -> None:
-    """Write the archive again in the columns that the engine's relations have now."""
+def carry_over(work: Duck, store: Files, manifest: Manifest) -> None:
+    """Write the archive again in the columns that the workspace's relations have now."""
     archive = {}
     for relation in manifest.archive.keys() & {"calls", "totals"}:
-        engine.table("archived", f"from {relation} limit 0")
-        engine.run(f"insert into archived by name from {store.scan([manifest.archive[relation]])}")
-        archive[relation], _ = store.write(relation, "from archived")
+        work.table("archived", f"from {relation} limit 0")
+        work.run(f"insert into archived by name from {store.scan([manifest.archive[relation]])}")
+        archive[relation], _ = store.write(work, relation, "from archived")
     if archive:
         usage = over(model("usage"), calls=store.scan([archive["calls"]]))
-        archive["usage"], _ = store.write("usage", usage)
+        archive["usage"], _ = store.write(work, "usage", usage)
     manifest.archive = archive

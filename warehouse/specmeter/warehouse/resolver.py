@@ -4,25 +4,30 @@ They run over a batch of records together with those that it can affect.
 """
 
 import datetime as dt
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from specmeter.instrumentation import spec_ids
 from specmeter.warehouse import evidence, subjects
-from specmeter.warehouse.engine import Engine, like, model, over
+from specmeter.warehouse.duck import Duck
+from specmeter.warehouse.engine import like, model
 from specmeter.warehouse.evidence import Habits, Role, TokenType
 from specmeter.warehouse.prices.book import PriceBook
 from specmeter.warehouse.settings import Rule, Settings
-from specmeter.warehouse.store import index
 from specmeter.warehouse.store.manifest import Assignment, Manifest
+from specmeter.warehouse.workspace import Workspace
 
 # Each step doubles the depth seen. The limit ends a trace whose parents form a cycle.
 _MAX_ANCESTRY_STEPS = 20
 
+_INPUTS = (
+    *("scopes", "roles", "token_types", "rules", "assignments", "horizon"),
+    *("models", "prices"),
+)
 _TEXT, _TIME = pa.string(), pa.timestamp("us")
 _SCOPES = pa.schema(
     {
@@ -58,16 +63,17 @@ class Vocabulary(NamedTuple):
 
 
 class Resolver:
-    """Each method reads the tables that earlier ones left in the engine."""
+    """Keeps the models' small inputs in `engine`. The models run in a workspace that sees them."""
 
     def __init__(
-        self, engine: Engine, vocabulary: Vocabulary, settings: Settings, prices: PriceBook
+        self, engine: Duck, vocabulary: Vocabulary, settings: Settings, prices: PriceBook
     ) -> None:
         self._engine = engine
         self._habits = vocabulary.habits
         self._prices = prices
         self._pattern = spec_ids.search_pattern(settings.specs.patterns)
         self._scopes: dict[str, Habits] = {}
+        self._learning = threading.Lock()
         engine.put("scopes", _SCOPES.empty_table())
         engine.put("roles", pa.Table.from_pylist([r._asdict() for r in vocabulary.roles]))
         engine.put(
@@ -79,85 +85,76 @@ class Resolver:
         """Take up the users' assignments, and the time before which all is pruned."""
         rows = [msgspec.structs.asdict(assignment) for assignment in manifest.assignments]
         self._engine.put("assignments", pa.Table.from_pylist(rows, _ASSIGNMENTS))
-        horizon = {"at": manifest.pruned_before or dt.datetime.min}  # noqa: DTZ901
-        self._engine.table("horizon", "select $at as pruned_before", horizon)
+        horizon = manifest.pruned_before or dt.datetime.min  # noqa: DTZ901
+        self._engine.put("horizon", pa.table({"pruned_before": [horizon]}))
 
-    def start_afresh(self) -> None:
+    def lend(self, work: Workspace) -> None:
+        """Copy the small inputs to a workspace that cannot see them."""
+        for name in _INPUTS:
+            work.put(name, self._engine.connection.table(name).to_arrow_table())
+
+    def start_afresh(self, work: Workspace) -> None:
         """Run every model over no records, which gives each table its columns."""
-        engine = self._engine
-        engine.put("nothing", evidence.SCHEMA.empty_table())
-        engine.table("staged", over(model("staged"), records="nothing"))
-        engine.build("marks")
-        self.resolve()
+        work.put("records", evidence.SCHEMA.empty_table())
+        work.build("staged", "marks")
+        self.resolve(work)
         self._cover(set())
-        self.price()
+        self.price(work)
         for relation in ("calls", "tool_calls"):
-            engine.table(f"earlier_{relation}", f"from {relation}")
-        self.analyse()
+            work.table(f"earlier_{relation}", f"from {relation}")
+        self.analyse(work)
 
-    def keys(self, records: pa.Table) -> index.Keys:
-        """The keys of records that are not staged."""
-        self.learn_scopes(records)
-        self._engine.connection.register("unstaged", records.select(evidence.FIELD_COLUMNS))
-        self._engine.view("as_staged", over(model("staged"), records="unstaged"))
-        found = index.keys(self._engine, "as_staged")
-        self._engine.connection.unregister("unstaged")
-        return found
+    def learn_scopes(self, scopes: Iterable[str]) -> None:
+        """Make these scopes known; `staged` drops the records of any other."""
+        with self._learning:
+            if news := set(scopes) - self._scopes.keys():
+                self._scopes |= {scope: self._habits(scope) for scope in news}
+                rows = [{"scope": s, **habits._asdict()} for s, habits in self._scopes.items()]
+                self._engine.put("scopes", pa.Table.from_pylist(rows, _SCOPES))
 
-    def learn_scopes(self, records: pa.Table) -> None:
-        """Make the scopes of `records` known; `staged` drops the records of any other."""
-        scopes = pc.unique(records["scope"]).to_pylist()
-        if news := {scope: self._habits(scope) for scope in scopes if scope not in self._scopes}:
-            self._scopes |= news
-            rows = [{"scope": s, **habits._asdict()} for s, habits in self._scopes.items()]
-            self._engine.put("scopes", pa.Table.from_pylist(rows, _SCOPES))
-
-    def resolve(self) -> None:
-        """From `staged` and `marks` to `merged_calls`, `tool_calls`, `totals` and `labels`."""
-        engine = self._engine
-        engine.build("parents", "ancestry")
+    def resolve(self, work: Workspace) -> None:
+        """From `staged` and `marks` to `merged_calls`, `tool_calls` and the rest of a segment."""
+        work.build("parents", "ancestry")
         for _ in range(_MAX_ANCESTRY_STEPS):
-            if not engine.value("select count(next_seq) from ancestry"):
+            if not work.value("select count(next_seq) from ancestry"):
                 break
-            engine.table("ancestry", model("ancestry_step"))
-        engine.build("threads")
-        engine.table("attributed", model("attributed"), {"spec_pattern": self._pattern})
-        engine.build("echoes", "identified", "matched", "ranked")
-        engine.build("merged_calls", "tool_calls", "totals", "labels")
+            work.table("ancestry", model("ancestry_step"))
+        work.build("threads")
+        work.table("attributed", model("attributed"), {"spec_pattern": self._pattern})
+        work.build("echoes", "identified", "matched", "ranked")
+        work.build("merged_calls", "tool_calls", "totals", "labels", "notes")
 
-    def add_remainders(self) -> None:
+    def add_remainders(self, work: Workspace) -> None:
         """Add to `merged_calls` what `pooled_totals` report beyond the `itemised` calls."""
-        self._engine.build("increments")
-        self._engine.table(
-            "pooled_calls",
-            f"select * from ({model('pooled_calls')}) where pool in (select pool from increments)",
-        )
-        self._engine.run(f"insert into merged_calls by name {model('remainders')}")
+        work.build("increments")
+        due = f"from ({model('pooled_calls')}) where pool in (select pool from increments)"
+        work.table("pooled_calls", due)
+        work.extend("merged_calls", model("remainders"))
 
-    def learn_models(self, sources: Sequence[str]) -> bool:
-        """Extend `models` and `prices` to cover `sources`. Says whether they changed."""
+    def learn_models(self, work: Workspace, sources: Sequence[str]) -> None:
+        """Extend `models` and `prices` to cover `sources`."""
         pairs = "select distinct sent_provider, sent_model from"
-        sent = {pair for each in sources for pair in self._engine.run(f"{pairs} {each}").fetchall()}
-        known = set(self._engine.run(f"{pairs} models").fetchall())
-        if not sent <= known:
+        sent = {pair for each in sources for pair in work.rows(f"{pairs} {each}")}
+        if not sent <= (known := set(self._engine.rows(f"{pairs} models"))):
             self._cover(sent | known)
-        return not sent <= known
 
     def _cover(self, models: set[tuple[str, str]]) -> None:
         for name, rows in self._prices.tables(models).items():
             self._engine.put(name, rows)
 
-    def price(self) -> None:
+    def price(self, work: Workspace) -> None:
         """From `merged_calls` to `calls`."""
-        self._engine.view("billable", model("billable"))
-        self._engine.build("priced", "calls")
+        work.build("covered")
+        work.view("billable", model("billable"))
+        work.build("priced")
+        work.view("calls", model("calls"))
 
-    def analyse(self) -> None:
+    def analyse(self, work: Workspace) -> None:
         """Run the analyses over `calls` and `tool_calls`, with their `earlier_` rows."""
         calls = "from calls union all from earlier_calls"
-        self._engine.view("thread_calls", f"from ({calls}) where row_type in ('call', 'failed')")
-        self._engine.view("thread_tools", "from tool_calls union all from earlier_tool_calls")
-        self._engine.build(*(f"analyses/{step}" for step in subjects.STEPS))
+        work.view("thread_calls", f"from ({calls}) where row_type in ('call', 'failed')")
+        work.view("thread_tools", "from tool_calls union all from earlier_tool_calls")
+        work.build(*(f"analyses/{step}" for step in subjects.STEPS))
 
 
 def _rules(settings: Settings) -> pa.Table:

@@ -1,30 +1,26 @@
 """The one writer: takes evidence in, keeps what is derived from it right, and publishes."""
 
+import contextlib
 import copy
 import datetime as dt
-import logging
 import shutil
-from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Mapping, Sequence
 
-import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from specmeter.warehouse import durable, pruning, subjects
-from specmeter.warehouse.batch import Batch
-from specmeter.warehouse.engine import Engine
+from specmeter.warehouse import durable, merging, pruning, staging, subjects
+from specmeter.warehouse.duck import Duck
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.pipeline import Begun, Pipeline
 from specmeter.warehouse.prices.book import PriceBook
 from specmeter.warehouse.resolver import Resolver, Vocabulary
 from specmeter.warehouse.settings import Settings
-from specmeter.warehouse.store import index, manifest
+from specmeter.warehouse.store import manifest
 from specmeter.warehouse.store.files import Files
-from specmeter.warehouse.store.manifest import Assignment, Manifest, Segment
+from specmeter.warehouse.store.manifest import Assignment, Manifest
 from specmeter.warehouse.store.publisher import Publisher
-from specmeter.warehouse.store.segments import DERIVED, Segments
-
-log = logging.getLogger(__name__)
+from specmeter.warehouse.store.segments import Segments
 
 _PRICE_TABLES = ("models", "prices")
 
@@ -32,8 +28,8 @@ _PRICE_TABLES = ("models", "prices")
 class Writer:
     """Only the holder of the home's lock may make one, and it is of no use after an error.
 
-    `derivation` names the code and settings. If the stored results came from others, they are
-    derived again.
+    `derivation` names the code and settings. Begin with `refresh` or `merge`, which derive the
+    stored results again if they came from others.
     """
 
     def __init__(
@@ -45,48 +41,68 @@ class Writer:
             manifest.save(home, self._manifest)  # Files without a manifest are a lost history.
         shutil.rmtree(home.scratch, ignore_errors=True)
         home.scratch.mkdir(mode=0o700)
-        self._engine = Engine(home.scratch)
-        self._beside = ThreadPoolExecutor(2)
-        self._store = Files(home, self._engine)
+        self._engine = Duck.open(home.scratch)
+        self._store = Files(home)
         self._publisher = Publisher(home, self._engine, self._store)
         prices = PriceBook(home, settings.price)
         self._resolver = Resolver(self._engine, vocabulary, settings, prices)
-        self._segments = Segments(self._engine, self._store, self._resolver.keys)
+        self._pipeline = Pipeline(self._engine, self._store, self._resolver)
+        self._stored_models = 0
+        self._is_published = False
+        self._settings, self._vocabulary = settings, vocabulary
         self.derivation = derivation
-        if self._manifest.derivation != derivation or not self._store.is_whole(self._manifest):
-            self.rebuild()
-        else:
-            self._resolver.decide(self._manifest)
-            for name in _PRICE_TABLES:
-                self._engine.table(name, f"from {self._store.relation(self._manifest, name)}")
-            self._commit(self._manifest)
 
     def close(self) -> None:
-        self._beside.shutdown()
+        self._pipeline.close()
         self._engine.close()
 
+    def refresh(self) -> None:
+        """Publish results that are current and whole."""
+        if self._resume():
+            self._commit(self._manifest)
+        else:
+            self.rebuild()
+
     def sweep(self) -> None:
+        """Remove the files that no reader can still need."""
+        if not self._is_published:
+            self._publish()
         self._store.sweep(self._manifest)
 
-    def load(self, records: pa.Table) -> None:
-        """Store the records that are new, and publish all that follows from them."""
-        new = copy.deepcopy(self._manifest)
-        records = pruning.recent(records, new)
-        if self._add(
-            new, records.set_column(0, "seq", pa.array(new.end + np.arange(len(records))))
-        ):
-            self._commit(new)
+    def begin(self, records: pa.Table, after: Begun | None = None) -> Begun | None:
+        """Resolve the records that are new. Another thread may be finishing the batch before."""
+        return self._pipeline.begin(self._manifest, after, pruning.recent(records, self._manifest))
 
-    def absorb(self, other: Home) -> None:
-        """Load another home's records. One that cannot be read is skipped, with an error logged."""
-        for path in manifest.evidence(other):
-            try:
-                records = self._store.read_records(path)
-            except (OSError, ValueError) as error:
-                log.error("%s was skipped: %s", path, error)
-            else:
-                self.load(records)
-                self.compact()
+    def finish(self, begun: Begun) -> None:
+        """Publish all that follows from a batch."""
+        new = copy.deepcopy(self._manifest)
+        self._pipeline.finish(new, begun)
+        self._commit(new)
+
+    def merge(
+        self, others: Sequence[Home], period: merging.Period | None, spark: str | None
+    ) -> None:
+        """Take in other homes' records of `period`, on the `spark` cluster if one is named.
+
+        Without a period, this home's own records are derived again too.
+        """
+        old = self._manifest
+        chunks = merging.chunks((part for other in others for part in merging.parts(other)), period)
+        assignments = merging.assignments(old.assignments, others)
+        if period and assignments == old.assignments and self._resume():
+            new = copy.deepcopy(old)
+        else:
+            new = self._blank(replace(old, assignments=assignments))
+            chunks[:0] = merging.chunks(merging.listed(self._home, old), None)
+        if spark:
+            from specmeter.warehouse.spark import rebuild, tasks
+
+            folder = self._home.scratch / "spark"
+            job = tasks.Job(self._home, self._settings, self._vocabulary, new, folder)
+            rebuild.run(spark, job, chunks, self._resolver, lambda: self._store_prices(new))
+        else:
+            self._pipeline.run(new, ((pruning.recent(c.read(), new), None) for c in chunks))
+        self._commit(new)
 
     def prune(self, before: dt.datetime) -> None:
         """Delete the evidence from before a time, and keep its totals."""
@@ -97,11 +113,13 @@ class Writer:
         self.rebuild(new)
 
     def compact(self) -> None:
-        """Merge small files, if there are enough of them."""
+        """Merge small files, if there are enough of them. No row changes, so readers can wait."""
         new = copy.deepcopy(self._manifest)
-        self._segments.compact(new)
+        Segments(self._engine, self._store).compact(
+            new, lambda records: staging.keys(self._engine, self._resolver, records)
+        )
         if new != self._manifest:
-            self._commit(new)
+            self._save(new)
 
     def assign(self, assignment: Assignment) -> None:
         """Record a decision, unless it is known, and apply it."""
@@ -128,7 +146,7 @@ class Writer:
                 shutil.copyfile(self._home.inbox / attachment, self._store.folder / name)
                 durable.sync(self._store.folder / name)
                 new.ledgers[ledger].append(name)
-        self._learn_models(new, self._priced_ledgers(new))
+        self._resolver.learn_models(self._engine, self._priced_ledgers(new))
         self._commit(new)
         for attachment in attachments.values():
             (self._home.inbox / attachment).unlink(missing_ok=True)
@@ -139,57 +157,58 @@ class Writer:
         Readers see the old results until all the new ones are there.
         """
         old = source or self._manifest
-        new = replace(old, derivation=self.derivation, segments=[], tables={})
-        self._resolver.decide(new)
-        self._resolver.start_afresh()
-        self._segments.write_blanks(new)
-        pruning.carry_over(self._engine, self._store, new)
-        self._learn_models(new, [self._store.relation(new, "calls"), *self._priced_ledgers(new)])
-        new.tables["template"] = self._publisher.write_template(new)
-        for segment in old.segments:
-            stored = segment.files["records"]
-            self._add(new, self._store.read_fields(stored), stored)
+        new = self._blank(old)
+        names = (segment.files["records"] for segment in old.segments)
+        self._pipeline.run(new, ((self._store.read_fields(name), name) for name in names))
         self._commit(new)
 
-    def _add(self, new: Manifest, records: pa.Table, stored: str | None = None) -> bool:
-        """Add a segment of `records`, which may be `stored` already. Says if any were new."""
-        batch = Batch(self._engine, self._store, self._resolver, new)
-        records, keys = batch.stage(records)
-        if not len(records):
+    def _resume(self) -> bool:
+        """Go on from the stored results, if they are current and whole."""
+        stored = self._manifest
+        if stored.derivation != self.derivation or not self._store.is_whole(stored):
             return False
-
-        # Writing a file takes one thread, so files are written side by side.
-        beside = self._beside.submit
-        records_file = beside(lambda: stored or self._store.write_records(records))
-        index_file = beside(index.write, self._store, keys)
-        batch.resolve()
-        self._learn_models(new, ["merged_calls"])
-        self._resolver.price()
-        batch.analyse()
-        segment = Segment(new.end, int(keys["seq"][-1]) + 1, {})
-        writes = [
-            *(beside(self._segments.amend, new, *amendment) for amendment in batch.amendments()),
-            *(beside(self._segments.write_derived, segment, relation) for relation in DERIVED),
-        ]
-        for write in writes:
-            write.result()
-        segment.files |= {"records": records_file.result(), "keys": index_file.result()}
-        new.segments.append(segment)
+        self._resolver.decide(stored)
+        for name in _PRICE_TABLES:
+            self._engine.table(name, f"from {self._store.relation(stored, name)}")
+        self._stored_models = self._engine.value("select count(*) from models")
         return True
+
+    def _blank(self, old: Manifest) -> Manifest:
+        """`old` with its decisions and what was pruned, and no records."""
+        new = replace(old, derivation=self.derivation, segments=[], tables={})
+        self._resolver.decide(new)
+        with contextlib.closing(self._engine.branch()) as work:
+            self._resolver.start_afresh(work)
+            Segments(work, self._store).write_blanks(new)
+            pruning.carry_over(work, self._store, new)
+        sources = [self._store.relation(new, "calls"), *self._priced_ledgers(new)]
+        self._resolver.learn_models(self._engine, sources)
+        new.tables["template"] = self._publisher.write_template(new)
+        return new
 
     def _priced_ledgers(self, new: Manifest) -> list[str]:
         priced = (name for name, columns in subjects.LEDGERS.items() if "sent_model" in columns)
         return [self._store.ledger(new, name) for name in priced]
 
-    def _learn_models(self, new: Manifest, sources: list[str]) -> None:
-        if self._resolver.learn_models(sources) or "models" not in new.tables:
+    def _store_prices(self, new: Manifest) -> None:
+        models = self._engine.value("select count(*) from models")
+        if models != self._stored_models or "models" not in new.tables:
             for name in _PRICE_TABLES:
-                new.tables[name], _ = self._store.write(name, f"from {name}")
+                new.tables[name], _ = self._store.write(self._engine, name, f"from {name}")
+            self._stored_models = models
 
     def _commit(self, new: Manifest) -> None:
+        self._save(new)
+        self._publish()
+
+    def _publish(self) -> None:
+        self._publisher.publish(self._manifest)
+        self._is_published = True
+
+    def _save(self, new: Manifest) -> None:
+        self._store_prices(new)
         new.path = str(self._home.path)
         durable.sync(self._store.folder)
         self._store.retire(set(self._manifest.names()) - set(new.names()))
         manifest.save(self._home, new)
-        self._manifest = new
-        self._publisher.publish(new)
+        self._manifest, self._is_published = new, False

@@ -1,9 +1,12 @@
 """`specmeter rebuild`."""
 
+import datetime as dt
+import importlib.util
 from pathlib import Path
 
 import click
 
+from specmeter.cli.filters import zone_option
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 
@@ -11,28 +14,59 @@ from specmeter.warehouse.home import Home
 @click.command()
 @click.option(
     "--from",
-    "others",
+    "folders",
     multiple=True,
     type=click.Path(exists=True, file_okay=False, resolve_path=True, path_type=Path),
     metavar="HOME",
-    help="Also take in this home's telemetry, counting what both have once. May be repeated.",
+    help="Also take in this home's telemetry and assignments. May be repeated.",
 )
-def command(others: tuple[Path, ...]) -> None:
-    """Derive calls, usage and costs from the stored evidence again.
+@click.option("--since", metavar="DAY", help="The first day to take in: 2026-12-01 or yesterday.")
+@click.option("--until", metavar="DAY", help="The last day to take in, included.")
+@zone_option
+@click.option(
+    "--spark", metavar="MASTER", help="Run on this Spark cluster, such as spark://host:7077."
+)
+def command(
+    folders: tuple[Path, ...], since: str | None, until: str | None, tz: str, spark: str | None
+) -> None:
+    """Derive calls and costs again, or merge other homes into this one.
 
-    A change of settings, prices or version does this by itself.
+    What several homes have counts once, and a parent in one names its children in another. With
+    days, only their records are taken in and only what those touch is derived again. A change of
+    settings, prices or version needs no rebuild.
 
     \b
     specmeter rebuild
+    specmeter rebuild --from /mnt/east --from /mnt/west --since yesterday
     """
     from specmeter.collector import loader
-    from specmeter.warehouse import jobs, reader
+    from specmeter.warehouse import jobs, merging, reader, reports
     from specmeter.warehouse.store import manifest
 
-    home = Home.default()
-    if empty := [other for other in others if not manifest.evidence(Home(other))]:
-        raise SpecmeterError(f"{empty[0]} holds no telemetry; name a specmeter home.")
-    loader.submit(home, jobs.Rebuild([str(other) for other in others]))
+    home, others, period = Home.default(), [Home(path) for path in dict.fromkeys(folders)], None
+    if since or until:
+        if not others:
+            raise click.UsageError("--since and --until need --from: they choose what to take in.")
+        first, last = reports.day(since or "1970-01-01", tz), reports.day(until or "9000-01-01", tz)
+        if first > last:
+            raise click.UsageError(f"--since {first} is after --until {last}.")
+        days = (first, last + dt.timedelta(days=1))
+        period = merging.Period(
+            *(reports.utc(dt.datetime.combine(d, dt.time.min), tz) for d in days)
+        )
+    if spark and not all(map(importlib.util.find_spec, ("pyspark", "sqlglot"))):
+        raise SpecmeterError("--spark needs the extra `spark`: pip install 'specmeter[spark]'.")
+    for other in others:
+        if not other.data.is_dir():
+            raise SpecmeterError(f"{other.path} is no specmeter home.")
+        pruned = other.manifest.exists() and manifest.load(other).pruned_before
+        if pruned and not (period and period.since >= pruned):
+            click.echo(f"{other.path} is pruned, so it gives nothing before {pruned:%F}.", err=True)
+
+    if others or spark:
+        loader.merge(home, others, period, spark)
+    else:
+        loader.submit(home, jobs.Rebuild())
     counts = "select (select count(*) from calls), (select count(*) from tool_calls)"
     ((calls, tool_calls),) = reader.query(home, counts).rows
     click.echo(f"Rebuilt. Model calls: {calls:,}; tool calls: {tool_calls:,}.")

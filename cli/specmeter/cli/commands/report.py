@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from specmeter.warehouse.reports import Filters
 
 _DEFAULT_BY = ("spec", "agent")
+_TABLE_ROWS = 1000
 _SHOWN = {
     "calls": "calls",
     "uncached_input_tokens": "input",
@@ -41,6 +42,8 @@ def command(by: list[str] | None, top: int | None, filters: "Filters", output_fo
     from specmeter.warehouse import reader, reports
 
     by = list(_DEFAULT_BY) if by is None else by
+    is_cut = top is None and output_format == "table" and not set(by) & set(PERIODS)
+    top = _TABLE_ROWS if is_cut else top
     select, home = reports.usage(by, filters, top), current_home()
     with reader.connect(home) as snapshot:
         rows = reader.fetch(snapshot, select)
@@ -55,6 +58,8 @@ def command(by: list[str] | None, top: int | None, filters: "Filters", output_fo
         output.show(_for_people(rows, list(rows.columns[: len(by)]), total, label), output_format)
     else:
         click.echo(why_empty(home, filters, "No usage."))
+    if is_cut and len(rows.rows) == top:
+        click.echo(f"\nThese are the {top:,} dearest rows. For more, use --top or --format csv.")
     notes = reports.caveats(total)
     if set_aside and not filters.narrows:
         notes.append(f"Not in the total: records set aside as impossible ({set_aside:,}).")

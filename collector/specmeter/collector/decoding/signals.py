@@ -19,6 +19,7 @@ from specmeter.warehouse.inbox import Signal
 
 Columns = dict[str, pa.Array]
 
+_MOST_AT_ONCE = 100_000
 _STATUS_ERROR = 2
 _NO_RECORDED_VALUE = 1
 _ZERO = pa.scalar(0, pa.uint64())
@@ -109,6 +110,7 @@ def _metrics(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
         points, metric = _children(lists)
         if len(metric) == 0:
             continue
+        _check_count(len(metric), bodies)
         origins = metric_origins.take(metric)
         attributes = origins.attributes(points, keep)
         name = metrics["name"].take(metric)
@@ -153,11 +155,18 @@ def _records(kind: str, bodies: Sequence[bytes]) -> tuple[Columns, _Origins]:
     resources, _ = _children(wire.read(kind, bodies)["resources"])
     scopes, resource_of_scope = _children(resources["scopes"])
     records, scope_of_record = _children(scopes["records"])
+    _check_count(len(scope_of_record), bodies)
     origins = _Origins(
         resources["resource"].fill_null(b"").dictionary_encode().take(resource_of_scope),
         scopes["scope"].fill_null(b"").dictionary_encode(),
     )
     return records, origins.take(scope_of_record)
+
+
+def _check_count(records: int, bodies: Sequence[bytes]) -> None:
+    """A record can be as small as two bytes, and takes hundreds once it is decoded."""
+    if records > _MOST_AT_ONCE and len(bodies) > 1:
+        raise ValueError(f"{records} records are too many to decode at once")
 
 
 def _evidence(signal: str, columns: Columns, origins: _Origins) -> pa.Table:
@@ -172,7 +181,13 @@ def _evidence(signal: str, columns: Columns, origins: _Origins) -> pa.Table:
         "name": values.each_distinct(columns["name"].fill_null(""), allowed.label, pa.string()),
         "resource": resources.take(sender),
     }
-    return evidence.table(columns, len(sender))
+    # In this order, ids and times take least room. The copy also lets go of the parsed requests.
+    started_at = columns["started_at"].to_numpy().view(np.int64)
+    traces = columns.get("trace_id", columns["signal"]).dictionary_encode(null_encoding="encode")
+    trace, began = traces.indices.to_numpy(), np.zeros(len(traces.dictionary), np.int64)
+    began[trace] = started_at
+    order = pa.array(np.lexsort([began[trace], origins.scope.indices.to_numpy()]))
+    return evidence.table({name: array.take(order) for name, array in columns.items()}, len(order))
 
 
 def _id(ids: pa.Array) -> pa.Array:

@@ -4,8 +4,9 @@ select
     priced.provider,
     priced.tier,
     priced.price_id,
-    priced.list_usd,
     priced.cost_usd,
+    -- It is mostly 0, which takes less room than a second price.
+    cast(priced.list_usd - priced.cost_usd as decimal(18, 12)) as discount_usd,
     case
         when priced.cost_basis = 'exact' and billable.has_audio then 'assumed'
         else priced.cost_basis

@@ -107,7 +107,7 @@ doubtful as (
 dated as (
     select
         *,
-        concat_ws('@', size, epoch_ms(case
+        concat_ws('@', size, epoch_us(case
             when live_at is not null then max(resumed_at) over (partition by id order by live_at)
         end)) as variant
     from doubtful

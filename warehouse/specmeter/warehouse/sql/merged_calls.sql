@@ -1,26 +1,30 @@
 -- One row a model call: each field from the best report that has it.
 with
 
-reports as (
+reports as not materialized (
     select
+        staged.* replace (
+            coalesce(staged.model, attributed.ancestor_model) as model,
+            attributed.spec_id as spec_id,
+            attributed.agent as agent,
+            attributed.agent_version as agent_version,
+            attributed.phase as phase,
+            attributed.conversation_id as conversation_id,
+            attributed.thread_id as thread_id,
+            attributed.user_name as user_name,
+            attributed.user_id as user_id,
+            attributed.repository as repository,
+            attributed.branch as branch
+        ),
         ranked.call_key,
+        ranked.is_alone,
         ranked.place,
         ranked.lead_seq,
         ranked.agrees,
-        staged.*,
-        coalesce(staged.model, attributed.ancestor_model) as known_model,
-        attributed.spec_id as known_spec_id,
         attributed.spec_rank,
-        attributed.agent as known_agent,
         attributed.agent_rank,
-        attributed.agent_version as known_agent_version,
-        attributed.phase as known_phase,
-        attributed.conversation_id as known_conversation_id,
-        attributed.thread_id as known_thread_id,
-        attributed.user_name as known_user_name,
-        attributed.user_id as known_user_id,
-        attributed.repository as known_repository,
-        attributed.branch as known_branch
+        staged.branch = attributed.branch as has_own_branch,
+        staged.role = 'agent' as is_agent_total
     from staged
     inner join ranked on staged.seq = ranked.seq
     inner join attributed on staged.seq = attributed.seq
@@ -30,24 +34,24 @@ reports as (
 merged as (
     select
         lead_seq as seq,
-        min(call_key) as call_id,
+        min(call_key) as call_key,
         count(*) as reports,
         min(started_at) as started_at,
         arg_min(ended_at, case when ended_at > started_at then place else place + 1000 end)
             as ended_at,
         arg_min(trace_id, place) as trace_id,
         arg_min(span_id, place) as span_id,
-        arg_min(known_spec_id, spec_rank * 1000000 + place) as spec_id,
+        arg_min(spec_id, spec_rank * 1000000 + place) as spec_id,
         min(spec_rank) as spec_rank,
-        arg_min(known_agent, agent_rank * 1000000 + place) as agent,
-        arg_min(known_agent_version, place) as agent_version,
-        arg_min(known_phase, place) as phase,
-        arg_min(known_conversation_id, place) as conversation_id,
-        arg_min(known_thread_id, place) as thread_id,
-        coalesce(arg_min(known_user_name, place), arg_min(known_user_id, place)) as user_name,
-        arg_min(known_repository, place) as repository,
-        arg_min(known_branch, case when branch = known_branch then place else place + 1000000 end)
-            as branch,
+        arg_min(agent, agent_rank * 1000000 + place) as agent,
+        arg_min(agent_version, place) as agent_version,
+        arg_min(phase, place) as phase,
+        arg_min(conversation_id, place) as conversation_id,
+        arg_min(thread_id, place) as thread_id,
+        arg_min(user_name, place) as user_name,
+        arg_min(user_id, place) as user_id,
+        arg_min(repository, place) as repository,
+        arg_min(branch, case when has_own_branch then place else place + 1000000 end) as branch,
         arg_min(service, place) as service,
         arg_max(service, place) as other_service,
         min(requested_model) as requested_model,
@@ -56,15 +60,14 @@ merged as (
         -- Every process and conversation that saw the call has it in its totals.
         min(instance) as instance,
         max(instance) as other_instance,
-        arg_max(known_conversation_id, place) filter (where not is_copy) as other_conversation_id,
+        arg_max(conversation_id, place) filter (where not is_copy) as other_conversation_id,
         arg_min(purpose, place) as purpose,
-        bool_and(role = 'agent') as is_agent_total,
+        bool_and(is_agent_total) as is_agent_total,
         bool_or(has_usage) as has_usage,
         bool_or(is_failed) as is_failed,
         arg_min(error_type, place) as error_type,
         arg_min(provider, place) as provider,
-        arg_min(known_model, case when has_response_model then place else place + 1000000 end)
-            as model,
+        arg_min(model, case when has_response_model then place else place + 1000000 end) as model,
         arg_min(effort, place) as effort,
         arg_min(requested_tier, place) as requested_tier,
         arg_min(served_tier, place) as served_tier,
@@ -77,7 +80,7 @@ merged as (
         arg_min(cache_write_tokens, place) filter (where agrees) as cache_write_tokens,
         arg_min(cache_write_long_tokens, place) filter (where agrees) as cache_write_long_tokens,
         arg_min(reasoning_tokens, place) filter (where has_usage) as reasoning_tokens,
-        coalesce(max(tool_prompt_tokens) filter (where has_usage), 0) as tool_prompt_tokens,
+        max(tool_prompt_tokens) filter (where has_usage) as tool_prompt_tokens,
         max(compaction_input_tokens) filter (where has_usage) as compaction_input_tokens,
         max(compaction_output_tokens) filter (where has_usage) as compaction_output_tokens,
         max(web_search_requests) filter (where has_usage) as web_search_requests,
@@ -88,7 +91,11 @@ merged as (
         arg_min(system_size, place) as system_size,
         arg_min(loaded_servers, place) as loaded_servers
     from reports
+    where not is_alone
     group by lead_seq
+    -- Most calls are reported once, and need no merging.
+    union all by name
+    select * from reports where is_alone
 ),
 
 split as (
@@ -107,8 +114,8 @@ select
         when reads + writes > all_input or cache_write_long_tokens > writes then 'impossible'
         else 'call'
     end as row_type,
-    call_id,
-    reports,
+    call_key as call_id,
+    coalesce(reports, 1) as reports,
     started_at,
     ended_at,
     trace_id,
@@ -120,7 +127,7 @@ select
     phase,
     conversation_id,
     thread_id,
-    user_name,
+    coalesce(user_name, user_id) as user_name,
     repository,
     branch,
     service,
@@ -141,8 +148,8 @@ select
     speed,
     inference_geo,
     server_address,
-    all_input - reads - writes + tool_prompt_tokens + coalesce(compaction_input_tokens, 0)
-        as uncached_input_tokens,
+    all_input - reads - writes + coalesce(tool_prompt_tokens, 0)
+    + coalesce(compaction_input_tokens, 0) as uncached_input_tokens,
     reads as cache_read_tokens,
     writes as cache_write_tokens,
     case when writes = 0 then 0 when has_usage then cache_write_long_tokens end
@@ -150,8 +157,8 @@ select
     coalesce(all_output, case when purpose = 'embeddings' and has_usage then 0 end)
     + coalesce(compaction_output_tokens, 0) as output_tokens,
     case when reasoning_tokens <= all_output then reasoning_tokens end as reasoning_tokens,
-    web_search_requests,
-    is_agent_total or compaction_input_tokens is not null as is_total,
+    case when has_usage then web_search_requests end as web_search_requests,
+    is_agent_total or (has_usage and compaction_input_tokens is not null) as is_total,
     true as has_cache_split,
     split.cache_read_tokens is not null as has_cache_counts,
     cast(null as bigint) as pruned_calls,

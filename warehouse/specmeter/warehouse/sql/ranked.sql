@@ -36,6 +36,7 @@ shared as (
 select
     matched.seq,
     matched.call_key,
+    shared.seq is null as is_alone,
     coalesce(shared.place, 1) as place,
     coalesce(shared.lead_seq, matched.seq) as lead_seq,
     coalesce(shared.agrees, true) as agrees

@@ -94,7 +94,7 @@ classified as (
     select
         *,
         claims_usage and problem is null as has_usage,
-        cast(floor(epoch_ms(ended_at) / 60000) as bigint) as end_minute,
+        cast(floor(epoch_us(ended_at) / 60000000) as bigint) as end_minute,
         case
             when problem is not null then null
             when role = 'tool' then 'tool'

@@ -2,7 +2,8 @@
 select
     ranked.lead_seq as seq,
     min(staged.started_at) as started_at,
-    max(date_diff('millisecond', staged.started_at, staged.ended_at)) as duration_ms,
+    cast(floor(max(epoch_us(staged.ended_at) - epoch_us(staged.started_at)) / 1000) as bigint)
+        as duration_ms,
     arg_min(staged.trace_id, ranked.place) as trace_id,
     arg_min(staged.span_id, ranked.place) as span_id,
     min(staged.record_id) filter (where ranked.place = 1) as record_id,

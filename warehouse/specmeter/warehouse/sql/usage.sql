@@ -45,7 +45,7 @@ select
     cast(sum(output_tokens) as bigint) as output_tokens,
     cast(coalesce(sum(reasoning_tokens), 0) as bigint) as reasoning_tokens,
     cast(coalesce(sum(web_search_requests), 0) as bigint) as web_search_requests,
-    sum(list_usd) as list_usd,
+    sum(cost_usd + discount_usd) as list_usd,
     sum(cost_usd) as cost_usd
 from billed
 group by

@@ -14,7 +14,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from specmeter.warehouse import durable, engine, evidence, subjects
-from specmeter.warehouse.engine import Engine
+from specmeter.warehouse.duck import Duck
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.manifest import Manifest
@@ -22,17 +22,27 @@ from specmeter.warehouse.store.manifest import Manifest
 # An open client keeps reading the files of its snapshot.
 GRACE_SECONDS = 3600
 
-# The index names a row group in six bits.
-MAX_GROUPS = 64
-_GROUP_ROWS = 16384
+# The index names a row group in four bits.
+MAX_GROUPS = 16
+_GROUP_ROWS = 32768
 
-_RISING = ("seq", "started_at", "ended_at")
-_UNIQUE = (
-    *("record_id", "span_id", "response_id", "request_id", "tool_call_id", "arguments_hash"),
-    *("input_tokens", "cache_read_tokens", "cache_write_tokens", "total_tokens"),
+_DERIVED_FORMAT = (
+    "format parquet, parquet_version v2, compression zstd, compression_level 1,"
+    " dictionary_size_limit 2000"
 )
+_RISING = ("seq", "started_at", "ended_at")
+_IDS = (
+    *("record_id", "trace_id", "span_id", "parent_span_id"),
+    *("response_id", "request_id", "tool_call_id", "arguments_hash"),
+)
+_COUNTS = ("input_tokens", "cache_read_tokens", "cache_write_tokens", "total_tokens")
+_ENCODINGS = {
+    **dict.fromkeys(_RISING, "DELTA_BINARY_PACKED"),
+    **dict.fromkeys(_IDS, "DELTA_LENGTH_BYTE_ARRAY"),
+    **dict.fromkeys(_COUNTS, "PLAIN"),
+}
 _REPEATING = [
-    *(name for name in evidence.SCHEMA.names if name not in (*_RISING, *_UNIQUE)),
+    *(name for name in evidence.SCHEMA.names if name not in _ENCODINGS),
     *("attributes.key_value.key", "attributes.key_value.value"),
 ]
 
@@ -42,8 +52,13 @@ def group_rows(records: int) -> int:
     return max(_GROUP_ROWS, -(-records // MAX_GROUPS))
 
 
+def read_records(path: Path) -> pa.Table:
+    with pq.ParquetFile(path, read_dictionary=["resource"]) as file:
+        return _conform(file.read(), evidence.SCHEMA.names)
+
+
 def _conform(records: pa.Table, names: list[str]) -> pa.Table:
-    """`records` in today's schema: a field that was added since they were stored is NULL."""
+    """`records` in today's schema: a field that their file lacks is NULL."""
     columns = {name: records[name] for name in records.column_names}
     return evidence.table(columns, len(records)).select(names)
 
@@ -64,21 +79,20 @@ def _opens(path: Path) -> bool:
 class Files:
     """The home's data folder. A file is on disk when the method that wrote it returns."""
 
-    def __init__(self, home: Home, engine: Engine) -> None:
+    def __init__(self, home: Home) -> None:
         self.folder = home.data
-        self._engine = engine
 
     def scan(self, names: Iterable[str]) -> str:
         """SQL for the rows of these files."""
         return engine.parquet(self.folder / name for name in names)
 
+    def paths(self, manifest: Manifest, relation: str) -> list[Path]:
+        """The files of a derived relation; if it has no rows, the blank one."""
+        return [self.folder / n for n in manifest.parts(relation) or [manifest.tables[relation]]]
+
     def relation(self, manifest: Manifest, relation: str) -> str:
-        """SQL for all the stored rows of `relation`."""
-        if relation == "records":
-            # Older files may lack a field; the blank one has them all.
-            names = [manifest.tables[relation], *manifest.parts(relation)]
-            return engine.parquet((self.folder / name for name in names), by_name=True)
-        return self.scan(manifest.parts(relation) or [manifest.tables[relation]])
+        """SQL for all the stored rows of a derived relation."""
+        return engine.parquet(self.paths(manifest, relation))
 
     def ledger(self, manifest: Manifest, name: str) -> str:
         """SQL for all the rows of a ledger, in its declared columns."""
@@ -102,6 +116,9 @@ class Files:
             raise
 
     def write_records(self, records: pa.Table) -> str:
+        """Store records. The fields that none of them has are left out; a blank file has all."""
+        empty = [name for name in records.column_names if records[name].null_count == len(records)]
+        records = records.drop_columns(empty if len(records) else [])
         with self.creating("records") as path:
             pq.write_table(
                 records,
@@ -109,15 +126,11 @@ class Files:
                 row_group_size=group_rows(len(records)),
                 compression="zstd",
                 use_dictionary=_REPEATING,
-                column_encoding=dict.fromkeys(_RISING, "DELTA_BINARY_PACKED"),
+                column_encoding=_ENCODINGS,
                 write_statistics=["signal", *_RISING],
                 store_schema=False,
             )
         return path.name
-
-    def read_records(self, name: str | Path) -> pa.Table:
-        with pq.ParquetFile(self.folder / name, read_dictionary=["resource"]) as file:
-            return _conform(file.read(), evidence.SCHEMA.names)
 
     def read_fields(self, name: str, groups: Iterable[int] | None = None) -> pa.Table:
         """Row groups of a file of records, by default all, less the columns that no model reads."""
@@ -126,11 +139,10 @@ class Files:
             rows = file.read_row_groups(chosen, columns=evidence.FIELD_COLUMNS)
         return _conform(rows, evidence.FIELD_COLUMNS)
 
-    def write(self, relation: str, select: str) -> tuple[str, int]:
+    def write(self, work: Duck, relation: str, select: str) -> tuple[str, int]:
         """Store the rows of `select`. Gives the file's name and the number of rows."""
         with self.creating(relation) as path:
-            options = "format parquet, parquet_version v2, compression zstd, compression_level 1"
-            rows = self._engine.value(f"copy ({select}) to {engine.literal(path)} ({options})")
+            rows = work.value(f"copy ({select}) to {engine.literal(path)} ({_DERIVED_FORMAT})")
         return path.name, rows
 
     def is_whole(self, manifest: Manifest) -> bool:

@@ -2,7 +2,8 @@
 
 The models join records only on a few keys (see `incremental/keys.sql`). So the records that
 those keys connect can be resolved on their own, with the result that a full rebuild would give.
-Each segment has a sorted list of its keys, with the row group that holds each.
+Each segment has a sorted list of its keys, with the row group that holds each. An entry takes
+six bytes: 44 bits of the key's hash and 4 of the group. A false match only costs a read.
 """
 
 from collections.abc import Callable, Sequence
@@ -13,26 +14,33 @@ import numpy.typing as npt
 import pyarrow as pa
 
 from specmeter.warehouse import evidence
-from specmeter.warehouse.engine import Engine, model, over
+from specmeter.warehouse.duck import Duck
+from specmeter.warehouse.engine import model, over
 from specmeter.warehouse.store import files
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Segment
 
 Hashes = npt.NDArray[np.uint64]
 Keys = npt.NDArray[Any]  # Rows of `incremental/keys.sql`.
+KeysOf = Callable[[pa.Table], Keys]
 
-_GROUP_BITS = np.uint64(files.MAX_GROUPS - 1)
+_HASH = np.uint64(2**64 - 2**20)
 # A fingerprint matters only where some report lacks an id, so those have a key of their own.
 _NAMELESS = np.uint64(0x9E3779B97F4A7C00)
 _FINGERPRINTS = ("fingerprint", "next_fingerprint")
 # For so many keys, one pass over an index through a sieve beats a search for each.
-_MANY_KEYS, _SIEVE_BITS = 4000, 22
+_MANY_KEYS, _SIEVE_BITS = 4000, 24
 _SHARED = ("trace", "record", "id", "request")
 
 
-def keys(engine: Engine, staged: str = "staged") -> Keys:
-    """The keys of the staged records, in order of arrival."""
-    columns = engine.run(over(model("incremental/keys"), staged=f"main.{staged}")).fetchnumpy()
+def numbered(records: pa.Table, first: int) -> pa.Table:
+    """`records` with a `seq` each."""
+    return records.set_column(0, "seq", pa.array(first + np.arange(len(records))))
+
+
+def keys(work: Duck, staged: str) -> Keys:
+    """The keys of the records that `staged` selects, in order of arrival."""
+    columns = work.run(over(model("incremental/keys"), keyed=f"({staged})")).fetchnumpy()
     order = np.argsort(columns["seq"], kind="stable")
     rows = np.empty(len(order), [(name, np.uint64) for name in columns])
     for name, column in columns.items():
@@ -44,34 +52,36 @@ def write(store: Files, records: Keys) -> str:
     """Store the index of a file that holds exactly `records`."""
     rows, held = _held(records)
     groups = (rows // files.group_rows(len(records))).astype(np.uint64)
+    entries = _distinct(held | groups << np.uint64(16))
+    high, low = (entries >> 32).astype("<u4"), (entries >> 16).astype("<u2")
     with store.creating("keys", ".npy") as path:
-        np.save(path, _distinct(held | groups))
+        np.save(path, np.concatenate([high.view("<u2"), low]))
     return path.name
 
 
 def related(
-    keys_of: Callable[[pa.Table], Keys],
+    keys_of: KeysOf,
     store: Files,
     segments: Sequence[Segment],
     arrived: Keys,
     names: Hashes,
 ) -> pa.Table:
     """The stored records connected to `arrived`, or to the conversations and threads `names`."""
-    indexes = [np.load(store.folder / segment.files["keys"], mmap_mode="r") for segment in segments]
     fetched: set[tuple[int, int]] = set()
     tables = [evidence.SCHEMA.empty_table().select(evidence.FIELD_COLUMNS)]
     candidates, is_related = arrived[:0], np.zeros(0, bool)
-    wanted = _distinct(np.concatenate([_wanted(arrived), names & ~_GROUP_BITS]))
+    wanted = _distinct(np.concatenate([_wanted(arrived), names & _HASH]))
     asked = wanted
 
     while len(wanted):
         news = []
         groups_in = _finder(wanted)
-        for place, index in enumerate(indexes):
+        for place, segment in enumerate(segments):
+            index = np.load(store.folder / segment.files["keys"], mmap_mode="r")
             groups = [g for g in groups_in(index) if (place, g) not in fetched]
             if groups:
                 fetched.update((place, group) for group in groups)
-                news.append(store.read_fields(segments[place].files["records"], groups))
+                news.append(store.read_fields(segment.files["records"], groups))
         if news:
             tables += news
             candidates = np.concatenate([candidates, keys_of(pa.concat_tables(news))])
@@ -103,7 +113,7 @@ def _held(records: Keys) -> tuple[npt.NDArray[np.intp], Hashes]:
     ]
     rows = [np.flatnonzero(column) for column in columns]
     held = np.concatenate([column[present] for column, present in zip(columns, rows, strict=True)])
-    return np.concatenate(rows), held & ~_GROUP_BITS
+    return np.concatenate(rows), held & _HASH
 
 
 def _wanted(records: Keys) -> Hashes:
@@ -115,35 +125,30 @@ def _wanted(records: Keys) -> Hashes:
             *_fingerprints(records, nameless_only=False, marked=True),
         ]
     )
-    return np.asarray(wanted[wanted != 0] & ~_GROUP_BITS)
+    return np.asarray(wanted[wanted != 0] & _HASH)
 
 
-def _finder(wanted: Hashes) -> Callable[[Hashes], list[int]]:
+def _finder(wanted: Hashes) -> Callable[[npt.NDArray[np.uint16]], list[int]]:
     """A function that gives the row groups of an index that hold any of the sorted `wanted`."""
-    if len(wanted) < _MANY_KEYS:
-        return lambda index: _searched(index, wanted)
-    sieve = np.zeros(2**_SIEVE_BITS, bool)
-    shift = np.uint64(64 - _SIEVE_BITS)
-    sieve[wanted >> shift] = True
+    wanted_high, shift = (wanted >> 32).astype(np.uint32), 32 - _SIEVE_BITS
+    sieve = np.zeros(2**_SIEVE_BITS if len(wanted) >= _MANY_KEYS else 0, bool)
+    if len(sieve):
+        sieve[wanted_high >> shift] = True
 
-    def sifted(index: Hashes) -> list[int]:
-        entries = np.asarray(index)[sieve.take((index >> shift).view(np.int64))]
-        return list(
-            _distinct(entries[_among(entries & ~_GROUP_BITS, wanted)] & _GROUP_BITS).tolist()
-        )
+    def groups_in(index: npt.NDArray[np.uint16]) -> list[int]:
+        high, low = np.split(np.asarray(index), [len(index) // 3 * 2])
+        high = high.view("<u4")
+        if len(sieve):
+            places = np.flatnonzero(sieve.take(high >> shift))
+        else:
+            starts, ends = high.searchsorted(wanted_high), high.searchsorted(wanted_high, "right")
+            counts = ends - starts
+            places = np.repeat(ends - counts.cumsum(), counts) + np.arange(counts.sum())
+        entries = (high[places].astype(np.uint64) << 32) + (low[places].astype(np.uint64) << 16)
+        is_hit = _among(np.asarray(entries & _HASH), wanted)
+        return list(np.unique(low[places[is_hit]] % files.MAX_GROUPS).tolist())
 
-    return sifted
-
-
-def _searched(index: Hashes, wanted: Hashes) -> list[int]:
-    places = np.searchsorted(index, wanted)
-    groups: set[int] = set()
-    while len(places := places[places < len(index)]):
-        entries = index[places]
-        is_hit = _among(entries & ~_GROUP_BITS, wanted)
-        groups.update(_distinct(entries[is_hit] & _GROUP_BITS).tolist())
-        places = places[is_hit] + 1
-    return sorted(groups)
+    return groups_in
 
 
 def _among(values: Hashes, ordered: Hashes) -> npt.NDArray[np.bool_]:

@@ -2,7 +2,6 @@
 
 import datetime as dt
 from collections.abc import Iterator
-from pathlib import Path
 
 import msgspec
 
@@ -98,13 +97,6 @@ def load(home: Home) -> Manifest:
         return msgspec.json.decode(content, type=Manifest)
     except msgspec.MsgspecError as error:
         raise SpecmeterError(f"{home.manifest} is damaged: {error}. {_RECOVERY}") from error
-
-
-def evidence(home: Home) -> list[Path]:
-    """The files of a home's records. If its manifest is lost, all that it ever had."""
-    if not home.manifest.exists():
-        return sorted(home.data.glob("records-*.parquet"))
-    return [home.data / name for name in load(home).parts("records")]
 
 
 def save(home: Home, manifest: Manifest) -> None:

@@ -5,61 +5,93 @@ batch, and an open client keeps its snapshot.
 """
 
 import contextlib
-import shutil
 from collections.abc import Iterator
+from pathlib import Path
 
 import duckdb
 
 from specmeter.warehouse import durable, schema, subjects
-from specmeter.warehouse.engine import Engine, literal, model
+from specmeter.warehouse.duck import Duck
+from specmeter.warehouse.engine import literal, model, over, parquet
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Manifest
+from specmeter.warehouse.store.segments import DERIVED
 
-_STORED = ("records", "labels", "calls", "tool_calls", "usage", "totals", *subjects.STORED)
+# Small blocks halve what a publication writes; DuckDB reads them since 1.1. A draft needs no log.
+_DRAFT = f"{schema.OLD_CLIENTS}, block_size 16384, recovery_mode no_wal_writes"
+_COLUMNS = {"calls": "*, cast(cost_usd + discount_usd as decimal(18, 12)) as list_usd"}
 
 
 class Publisher:
-    def __init__(self, home: Home, engine: Engine, store: Files) -> None:
+    def __init__(self, home: Home, engine: Duck, store: Files) -> None:
         self._home = home
         self._engine = engine
         self._store = store
         self._draft = home.scratch / "warehouse.duckdb"
+        self._template = ""
+        self._added_up: set[Path] = set()
 
     def write_template(self, manifest: Manifest) -> str:
         """Store the views and their comments, which take far longer to make than to copy."""
-        self._draft.unlink(missing_ok=True)
-        with self._drafting(manifest) as draft:
+        with self._drafting() as draft:
+            self._name_files(draft, manifest)
             _define(draft)
         with self._store.creating("template", ".duckdb") as path:
             self._draft.replace(path)
         return path.name
 
     def publish(self, manifest: Manifest) -> None:
-        shutil.copyfile(self._store.folder / manifest.tables["template"], self._draft)
-        with self._drafting(manifest) as draft:
+        if self._template != manifest.tables["template"]:
+            self._template, self._added_up = manifest.tables["template"], set()
+            template = literal(self._store.folder / self._template)
+            self._engine.run(f"attach or replace {template} as template (read_only)")
+        self._add_up(set(self._store.paths(manifest, "usage")))
+        with self._drafting() as draft:
+            draft.execute("copy from database template to draft (schema)")
+            self._name_files(draft, manifest)
             for relation in schema.relations():
                 if relation.is_table:
-                    draft.execute(f"insert into {relation.name} {relation.select}")
+                    rows = over(relation.select, usage_detail="work.usage_by_file")
+                    draft.execute(f"insert into {relation.name} {rows}")
         # Without write permission, nobody stores work in a file that gets replaced.
         self._draft.chmod(0o440)
         durable.sync(self._draft)
         self._draft.replace(self._home.warehouse)
 
+    def _add_up(self, paths: set[Path]) -> None:
+        """Read each file of usage once, so that publishing does not slow as history grows."""
+        parts = []
+        if kept := paths & self._added_up:
+            parts.append(f"from usage_by_file where filename in ({', '.join(map(literal, kept))})")
+        if news := paths - kept:
+            files = f"(select *, filename from {parquet(news)})"
+            parts.append(f"({over(model('incremental/usage_by_file'), usage=files)})")
+        self._engine.table("usage_by_file", " union all ".join(parts))
+        self._added_up = paths
+
     @contextlib.contextmanager
-    def _drafting(self, manifest: Manifest) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _drafting(self) -> Iterator[duckdb.DuckDBPyConnection]:
         with self._engine.connection.cursor() as draft:
-            draft.execute(f"attach {literal(self._draft)} as draft ({schema.OLD_CLIENTS})")
-            draft.execute("use draft; begin")
-            # As macros, the stored files stay out of a client's list of relations.
-            for name in _STORED:
-                files = self._store.relation(manifest, name)
-                draft.execute(f"create or replace macro stored_{name}() as table from {files}")
-            for name in subjects.LEDGERS:
-                files = self._store.ledger(manifest, name)
-                draft.execute(f"create or replace macro ledger_{name}() as table from {files}")
+            draft.execute(f"attach {literal(self._draft)} as draft ({_DRAFT}); use draft; begin")
             yield draft
             draft.execute("commit; use memory; detach draft")
+
+    def _name_files(self, draft: duckdb.DuckDBPyConnection, manifest: Manifest) -> None:
+        # As macros, the stored files stay out of a client's list of relations.
+        names = [manifest.tables["records"], *manifest.parts("records")]
+        records = parquet((self._store.folder / name for name in names), by_name="by_name")
+        # But for the parameter, DuckDB would open every file of records to define the macro.
+        draft.execute(
+            f"create or replace macro stored_records(by_name := true) as table from {records}"
+        )
+        for name in ("usage", *DERIVED):
+            files = self._store.relation(manifest, name)
+            select = f"select {_COLUMNS.get(name, '*')} from {files}"
+            draft.execute(f"create or replace macro stored_{name}() as table {select}")
+        for name in subjects.LEDGERS:
+            files = self._store.ledger(manifest, name)
+            draft.execute(f"create or replace macro ledger_{name}() as table from {files}")
 
 
 def _define(draft: duckdb.DuckDBPyConnection) -> None:

@@ -8,7 +8,7 @@ a column in every relation.
 whose rows it keeps, as `stored_NAME()`. Each stored row has the `seq` of a record that it belongs
 to. Steps read `thread_calls` and `thread_tools`: every call, failed call and tool call of the
 conversations that the batch touches. A step may relate two rows only if they share a
-conversation or, having none, a trace. It may also read `staged` and `attributed` row by row.
+conversation or, having none, a trace.
 
 `[ledgers.NAME]` gives the column types of a table of users' decisions, `ledger_NAME()`. Rows are
 only ever added, and a rebuild keeps them. If it has `sent_provider` and `sent_model`, `prices`

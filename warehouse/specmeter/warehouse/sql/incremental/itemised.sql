@@ -1,20 +1,14 @@
--- The calls, as they are after this batch, that the due pools may include.
+-- Those of `some_calls` that the due pools may include.
 with
 
 names as (
     select distinct regexp_replace(pool, '^\w+ ', '') as name
     from pooled_totals
     where is_due
-),
-
-current_calls as (
-    select * from stored_calls where seq not in (select seq from staged)
-    union all by name
-    select * from merged_calls
 )
 
 select *
-from current_calls
+from some_calls
 where
     conversation_id in (select name from names)
     or other_conversation_id in (select name from names)

@@ -16,7 +16,7 @@ select
     sum(output_tokens) as output_tokens,
     sum(reasoning_tokens) as reasoning_tokens,
     sum(web_search_requests) as web_search_requests,
-    sum(list_usd) as list_usd,
+    sum(discount_usd) as discount_usd,
     sum(cost_usd) as cost_usd
 from (
     select

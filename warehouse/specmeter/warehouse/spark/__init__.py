@@ -1,0 +1,1 @@
+"""Runs a rebuild on a Spark cluster. It needs the extra `spark`."""
