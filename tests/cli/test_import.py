@@ -206,7 +206,9 @@ def test_a_web_page_is_not_taken_for_a_collector(run):
         assert "not as an OTLP/HTTP collector" in run(CODEX, "--to", url).output
 
 
-@pytest.mark.parametrize("url", ["", "127.0.0.1", "ftp://127.0.0.1", "http://[bad"])
+@pytest.mark.parametrize(
+    "url", ["", "127.0.0.1", "ftp://127.0.0.1", "http://[bad", "http://a%20b", "http://127.0.0.999"]
+)
 def test_a_bad_url_is_refused(url):
-    with pytest.raises(SpecmeterError, match="--to needs a collector's URL"):
+    with pytest.raises(SpecmeterError, match="--to takes a plain URL"):
         forwarding.Collector(url)

@@ -24,13 +24,9 @@ class Collector:
 
     def __init__(self, url: str) -> None:
         try:
-            parsed = httpx2.URL(url.rstrip("/").removesuffix("/v1/logs"))
-        except httpx2.InvalidURL:
-            parsed = httpx2.URL()
-        if parsed.scheme not in ("http", "https") or not parsed.host or "%" in parsed.host:
-            raise SpecmeterError("--to needs a collector's URL, such as http://collector:4318.")
-        if parsed.userinfo or parsed.query or parsed.fragment:
-            raise SpecmeterError("--to takes a plain URL. Put the token in $SPECMETER_TOKEN.")
+            parsed = httpx2.URL(addresses.base_url(url, "--to"))
+        except httpx2.InvalidURL as error:
+            raise SpecmeterError(f"--to takes a plain URL: {error}") from error
         self.url = str(parsed)
         try:
             self._trust = posting.trust() if parsed.scheme == "https" else None
@@ -38,8 +34,7 @@ class Collector:
             raise SpecmeterError(f"Cannot trust {posting.certificate()}: {error}") from error
         self.rejections: set[str] = set()
         self._headers = {"Content-Type": _PROTOBUF, "Content-Encoding": "gzip"}
-        if token := addresses.token(posting.TOKEN_VARIABLE):
-            self._headers["Authorization"] = f"Bearer {token}"
+        self._headers |= addresses.authorization()
 
     def send(self, requests: Iterable[Request]) -> None:
         """Return once the collector has acknowledged every request."""

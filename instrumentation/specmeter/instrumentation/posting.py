@@ -27,6 +27,13 @@ def is_loopback(endpoint: str) -> bool:
         return False
 
 
+def base(url: str) -> str:
+    """`url` without a signal's path or a last slash."""
+    import re
+
+    return re.sub(r"(/v1/(logs|metrics|traces))?/*$", "", url)
+
+
 def token_header() -> dict[str, str]:
     token = os.environ.get(TOKEN_VARIABLE, "").strip()
     return {"Authorization": f"Bearer {token}"} if token else {}

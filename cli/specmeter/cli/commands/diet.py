@@ -73,11 +73,11 @@ def command(
 def _run(
     program: tuple[str, ...], limits: Limits, home: Home, spec: str | None, endpoint: str | None
 ) -> None:
-    from specmeter.cli.connect import environment
+    from specmeter.collector.receiver import addresses
     from specmeter.instrumentation.diet import command as dieted
     from specmeter.instrumentation.diet import saving
 
-    endpoint = endpoint and environment.base_url(endpoint)
+    endpoint = endpoint and addresses.base_url(endpoint)
     session = next(filter(None, map(os.environ.get, _SESSIONS)), None)
     cwd = str(Path.cwd())
     whose = saving.whose(cwd) | ({names.SPEC_ID: spec} if spec else {})

@@ -138,8 +138,16 @@ def _rows(records: list[dict[str, Any]]) -> Rows:
     metavar="LOW MEDIUM HIGH",
     help="The most tokens in a response of each class.",
 )
-@click.option("--model", default="claude-sonnet-5", show_default=True, help="Whose prices to use.")
-@click.option("--provider", help="Who sells the model, where its name does not show it.")
+@click.option(
+    "--model",
+    metavar="NAME",
+    default="claude-sonnet-5",
+    show_default=True,
+    help="Whose prices to use.",
+)
+@click.option(
+    "--provider", metavar="NAME", help="Who sells the model, where its name does not show it."
+)
 @format_option
 @_with_connection
 def profile(
@@ -301,8 +309,8 @@ def proxy(
     \b
     specmeter mcp proxy --limit 50 --toon -- python server.py
     """
-    from specmeter.cli.connect import environment
+    from specmeter.collector.receiver import addresses
     from specmeter.instrumentation.mcp_economy import menu, proxy
 
-    endpoint = endpoint and environment.base_url(endpoint)
+    endpoint = endpoint and addresses.base_url(endpoint)
     raise SystemExit(proxy.run(_target(words, headers), menu.Levers(**levers), endpoint))

@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from specmeter.cli.connect import environment
 from specmeter.cli.connect.agents import Agent, Collector, Plan, is_own_hook
 from specmeter.cli.connect.documents import Document, Key, spell
+from specmeter.collector.receiver import addresses
 from specmeter.warehouse import user_files
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -56,7 +56,7 @@ def backup_of(agent: Agent) -> Path:
 def connect(agent: Agent, endpoint: str, home: Home) -> Change:
     """The change that sends `agent`'s usage to `endpoint`. Nothing is written yet."""
     text, receipt = _read(agent.settings), _read_receipt(agent)
-    collector, files = _collector(agent, environment.base_url(endpoint), home, receipt)
+    collector, files = _collector(agent, addresses.base_url(endpoint), home, receipt)
     with _refusing(agent):
         current = Document(text or "", agent.syntax)
         before = _without_change(agent, text, receipt)
@@ -110,10 +110,8 @@ def _collector(
     # Named after the endpoint, so that a token kept for one is never sent to another.
     name = hashlib.sha256(f"{agent.settings} {endpoint}".encode()).hexdigest()[:12]
     headers = home.path / "tokens" / f"{name}.json"
-    if value := environment.authorization():
-        return Collector(endpoint, headers, home.path), {
-            headers: json.dumps({"Authorization": value})
-        }
+    if header := addresses.authorization():
+        return Collector(endpoint, headers, home.path), {headers: json.dumps(header)}
     return Collector(endpoint, headers if headers.exists() else None, home.path), {}
 
 

@@ -1,14 +1,13 @@
 """The environment variables that send a program's usage to a collector, under a SPEC."""
 
 import os
-import re
 from collections.abc import Mapping
 from pathlib import Path
-from urllib.parse import quote, unquote, urlsplit
+from urllib.parse import quote, unquote
 
+from specmeter.collector.receiver import addresses
 from specmeter.instrumentation import posting
 from specmeter.instrumentation.budgets.claude_code import VARIABLES
-from specmeter.warehouse.errors import SpecmeterError
 
 ENDPOINT = "OTEL_EXPORTER_OTLP_ENDPOINT"
 PROTOCOL = "OTEL_EXPORTER_OTLP_PROTOCOL"
@@ -40,30 +39,6 @@ NO_CONTENT = {
 }
 
 
-def base_url(endpoint: str) -> str:
-    """`endpoint` as the base of a collector's OTLP/HTTP paths. Errors never quote it."""
-    try:
-        url = urlsplit(endpoint)
-        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
-    except ValueError:
-        valid = False
-    if not valid or not re.fullmatch(r"[\w.:/%~@\[\]-]+", endpoint):
-        raise SpecmeterError(f"--endpoint takes a plain URL such as {posting.DEFAULT_ENDPOINT}.")
-    if "@" in url.netloc:
-        raise SpecmeterError(f"Leave credentials out of --endpoint; set ${posting.TOKEN_VARIABLE}.")
-    return re.sub(r"(/v1/(logs|metrics|traces))?/*$", "", endpoint)
-
-
-def authorization() -> str | None:
-    """The header value that carries the user's token, if there is one."""
-    token = os.environ.get(posting.TOKEN_VARIABLE, "").strip()
-    if not (token.isascii() and token.isprintable()):
-        raise SpecmeterError(
-            f"${posting.TOKEN_VARIABLE} holds characters that a header cannot carry."
-        )
-    return f"Bearer {token}" if token else None
-
-
 def trust(endpoint: str) -> dict[str, str]:
     """What makes Claude Code and its hooks trust the collector's private authority."""
     path = posting.certificate()
@@ -80,14 +55,14 @@ def for_program(attributes: Mapping[str, str], endpoint: str | None) -> dict[str
     variables = dict(os.environ)
     own = {variables[name].rstrip("/") for name in ENDPOINTS if variables.get(name)}
     if endpoint or not own:
-        endpoint = base_url(endpoint or posting.DEFAULT_ENDPOINT)
+        endpoint = addresses.base_url(endpoint or posting.DEFAULT_ENDPOINT)
         if own - {endpoint}:
             for name in (PROTOCOL, HEADERS, *PER_SIGNAL):
                 variables.pop(name, None)
         variables[ENDPOINT] = endpoint
         # Only here: the user's own endpoint may be another vendor's.
-        if value := authorization():
-            variables[HEADERS] = _merge(variables.get(HEADERS, ""), {"Authorization": value})
+        if header := addresses.authorization():
+            variables[HEADERS] = _merge(variables.get(HEADERS, ""), header)
         if not posting.is_loopback(endpoint):
             # Gemini CLI would follow the variable, and it cannot export without content.
             variables |= {**NO_CONTENT, "GEMINI_TELEMETRY_ENABLED": "false"}

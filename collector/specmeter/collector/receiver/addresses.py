@@ -1,11 +1,14 @@
-"""Where the servers listen, and the tokens that guard them."""
+"""Where collectors listen and are reached, and the tokens that guard them."""
 
 import errno
 import ipaddress
 import os
+import re
 import socket
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
+from specmeter.instrumentation import posting
 from specmeter.instrumentation.posting import TOKEN_VARIABLE as TOKEN_VARIABLE
 from specmeter.warehouse.errors import SpecmeterError
 
@@ -22,7 +25,7 @@ class Tokens(NamedTuple):
 
 def tokens_for(host: str) -> Tokens:
     """The tokens in the environment. Beyond loopback, senders have to show one."""
-    send, read = map(token, (TOKEN_VARIABLE, READ_TOKEN_VARIABLE))
+    send, read = map(_token, (TOKEN_VARIABLE, READ_TOKEN_VARIABLE))
     if send and send == read:
         raise SpecmeterError(f"${READ_TOKEN_VARIABLE} must differ from ${TOKEN_VARIABLE}.")
     if not send and not all(ipaddress.ip_address(each).is_loopback for each in resolve(host)):
@@ -33,7 +36,26 @@ def tokens_for(host: str) -> Tokens:
     return Tokens(send, read)
 
 
-def token(variable: str) -> str:
+def authorization() -> dict[str, str]:
+    """The header that carries the user's token, if there is one."""
+    return posting.token_header() if _token(TOKEN_VARIABLE) else {}
+
+
+def base_url(endpoint: str, option: str = "--endpoint") -> str:
+    """`endpoint` as the base of a collector's OTLP/HTTP paths. Errors never quote it."""
+    try:
+        url = urlsplit(endpoint)
+        valid = url.scheme in ("http", "https") and url.hostname and url.port != 0
+    except ValueError:
+        valid = False
+    if not valid or not re.fullmatch(r"\w+://[\w.:@\[\]-]+(/[\w.:/%~@-]*)?", endpoint):
+        raise SpecmeterError(f"{option} takes a plain URL such as {posting.DEFAULT_ENDPOINT}.")
+    if "@" in url.netloc:
+        raise SpecmeterError(f"Leave credentials out of {option}; set ${TOKEN_VARIABLE}.")
+    return posting.base(endpoint)
+
+
+def _token(variable: str) -> str:
     """The token in an environment variable. Empty is not set."""
     text = os.environ.get(variable, "").strip()
     if not (text.isascii() and text.isprintable()):

@@ -50,12 +50,12 @@ def address(signal: str, endpoint: str | None) -> str:
     base = endpoint or os.environ.get("OTEL_EXPORTER_OTLP_ENDPOINT")
     if _is_grpc(signal, endpoint):
         return base or "http://127.0.0.1:4317"
-    return f"{_base(base or posting.DEFAULT_ENDPOINT)}/v1/{signal}"
+    return f"{posting.base(base or posting.DEFAULT_ENDPOINT)}/v1/{signal}"
 
 
 def shown(endpoint: str | None) -> str:
     """Where spans go, for messages: without a login or a query, which may hold secrets."""
-    return _base(re.sub(r"[^/]*@|\?.*", "", address("traces", endpoint)))
+    return posting.base(re.sub(r"[^/]*@|\?.*", "", address("traces", endpoint)))
 
 
 def cause(complaint: str) -> str | None:
@@ -86,16 +86,12 @@ def _options(signal: str, endpoint: str | None) -> dict[str, Any]:
 def _is_aside(signal: str, endpoint: str | None) -> bool:
     """Whether the environment describes another backend, whose protocol and keys are not ours."""
     other = _setting(signal, "ENDPOINT")
-    return bool(endpoint and other and _base(endpoint) != _base(other))
+    return bool(endpoint and other and posting.base(endpoint) != posting.base(other))
 
 
 def _is_grpc(signal: str, endpoint: str | None) -> bool:
     is_asked = _setting(signal, "PROTOCOL").strip().lower() == "grpc"
     return is_asked and not _is_aside(signal, endpoint)
-
-
-def _base(url: str) -> str:
-    return re.sub(r"(/v1/(logs|metrics|traces))?/*$", "", url)
 
 
 def _setting(signal: str, name: str) -> str:
