@@ -32,6 +32,16 @@ VISITOR = f"""if True:
         client.execute(f"attach '{{home}}/warehouse.duckdb' as w (read_only); use w")
         print(client.execute("select count(*) from calls").fetchone()[0])
 """
+DOCTOR = f"""if True:
+    import os, sys
+    from specmeter.cli.commands.doctor import command
+    from specmeter.warehouse import engine, health
+    import specmeter.cli.state, specmeter.collector.loader
+
+    engine.model("queries/health")
+    os.setgroups([{READERS}]), os.setgid({NOBODY}), os.setuid({NOBODY})
+    command([])
+"""
 
 
 def readable(path):
@@ -99,6 +109,9 @@ def test_a_group_can_be_let_in_to_the_published_files_and_no_others(tmp_path):
             subprocess.run(grant, shell=True, env=server.env, check=True)
             load(1)
         assert specmeter(server.env, "rebuild").returncode == 0
+        said = subprocess.check_output([sys.executable, "-c", DOCTOR], env=server.env, text=True)
+        assert "Arrives" in said
+        assert "not checked for another user" in said
         *names, calls = visit(READERS)
         assert int(calls) >= 2 * numbered.CALLS
         others = {n for n in names if not n.startswith("data/") and not n.endswith(".lock")}

@@ -48,6 +48,8 @@ _REFUSALS = {
 
 def is_served(home: Home) -> bool | None:
     """Whether `specmeter serve` runs on `home`. Only its owner can tell."""
+    if home.is_foreign:  # Root could, but would leave a lock file that the owner cannot open.
+        return None
     try:
         with filelock.FileLock(home.server_lock).acquire(blocking=False):
             return False
@@ -77,6 +79,10 @@ def problems(home: Home, snapshot: duckdb.DuckDBPyConnection) -> Rows:
 
 
 def _of_the_pipeline(home: Home) -> Iterable[tuple[object, ...]]:
+    if home.is_foreign:
+        detail = "its lag, refusals and price table are not checked for another user"
+        yield "pipeline", "server", detail, None, None, "Run this as the home's owner."
+        return
     if (lag := lag_seconds(home)) > _SLOW_LAG_SECONDS:
         detail, step = f"{lag:,.0f} s behind", "Look at the log of `specmeter serve`."
         yield "pipeline", "loader", detail, None, None, step
