@@ -180,6 +180,25 @@ def test_report_groups_by_conversation_and_keeps_the_dearest(specmeter):
     ]
 
 
+def test_a_table_stops_at_the_thousand_dearest_rows_and_its_total_is_of_all(warehouse, tmp_path):
+    # SPEC n costs n cents, so all of them cost 1002 * 1003 / 2.
+    warehouse.load(*(call(f"c{n}", f"SPEC-A-{n}", "a", usage(5000 * n, 0)) for n in range(1, 1003)))
+    environment = server.environment(tmp_path, warehouse.home)
+
+    def report(*options):
+        lines = shell.specmeter(environment, "report", *options).stdout.splitlines()
+        return [line for line in lines if "SPEC-A-" in line], lines
+
+    rows, lines = report()
+    assert [row.split()[0] for row in rows] == [f"SPEC-A-{n}" for n in range(1002, 2, -1)]
+    assert lines[1002].startswith("total of all")
+    assert lines[1002].endswith("5,025.03")
+    assert "These are the 1,000 dearest rows" in lines[1004]
+    for options in (["--top", "2000"], ["--format", "csv"], ["--by", "day,spec"]):
+        rows, lines = report(*options)
+        assert (len(rows), "dearest" in "".join(lines)) == (1002, False), options
+
+
 @pytest.mark.parametrize("case", ["claude-code-all-signals", "claude-code-metrics-cumulative"])
 def test_conversations_add_up_to_the_total(warehouse, case):
     warehouse.load(*corpus.requests("otlp", case))
@@ -214,7 +233,7 @@ def test_under_a_flat_plan_report_shows_the_value_of_each_row(specmeter, home):
     heading, _, first, *_ = specmeter("report", "--by", "spec").splitlines()
 
     row = dict(zip(heading.split(), first.split(), strict=True))
-    assert (row["spec_id"], row["cost_usd"], row["list_usd"]) == ("SPEC-B-001", "0.0000", "0.4000")
+    assert (row["spec_id"], row["cost_usd"], row["list_usd"]) == ("SPEC-B-001", "0.00", "0.4000")
 
 
 def test_doctor_says_whether_a_server_is_running(tmp_path):

@@ -27,7 +27,12 @@ _SHOWN = {
 
 @click.command()
 @by_option([*COLUMNS, *PERIODS], ",".join(_DEFAULT_BY))
-@click.option("--top", type=click.IntRange(min=1), metavar="N", help="Only the N dearest rows.")
+@click.option(
+    "--top",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help=f"Only the N dearest rows.  [default: {_TABLE_ROWS} in a table without periods, else all]",
+)
 @filter_options
 @output.format_option
 def command(by: list[str] | None, top: int | None, filters: "Filters", output_format: str) -> None:
