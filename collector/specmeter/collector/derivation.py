@@ -13,13 +13,16 @@ from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.settings import Settings
 
+_MODULES = ("evidence", "staging", "resolver", "batch", "pipeline", "engine", "schema")
+
 
 def current(home: Home, settings: Settings) -> str:
     """A digest of the code, the settings and the price table."""
     _check_patterns(home, settings.specs.patterns)
     fetched = home.price_table.stat() if home.price_table.exists() else None
     prices = fetched and (fetched.st_mtime_ns, fetched.st_size)
-    rules = [settings.specs, settings.dialect, settings.team, settings.billing, settings.price]
+    specs = search_pattern(settings.specs.patterns)
+    rules = [specs, settings.dialect, settings.team, settings.billing, settings.price]
     inputs = msgspec.json.encode([_code(), rules, prices])
     return hashlib.sha256(inputs).hexdigest()
 
@@ -34,9 +37,7 @@ def _code() -> str:
         *package.glob("prices/*.py"),
         *package.glob("store/*.py"),
         *package.glob("subjects/*.toml"),
-        package / "evidence.py",
-        package / "resolver.py",
-        package / "batch.py",
+        *(package / f"{name}.py" for name in _MODULES),
         *Path(__file__).parent.glob("dialects/*.py"),
     ]
     for path in sorted(sources):
