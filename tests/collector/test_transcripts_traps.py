@@ -1,4 +1,4 @@
-"""Rows that usage tools are known to miscount, written out by hand."""
+"""Rows that usage tools are known to miscount, written out in full."""
 
 import json
 

@@ -1,4 +1,4 @@
-"""The pages' own queries, against sums done by hand."""
+"""The pages' own queries, against sums worked out apart."""
 
 import datetime as dt
 from decimal import Decimal

@@ -1,4 +1,4 @@
-"""Each answer, in a stock DuckDB shell nine hours from UTC, against sums done by hand.
+"""Each answer, in a stock DuckDB shell nine hours from UTC, against sums worked out apart.
 
 A million tokens cost $2 as input and $10 as output on Sonnet, and half that on Haiku.
 """

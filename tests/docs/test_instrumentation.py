@@ -1,6 +1,5 @@
 """The library's manual, followed from top to bottom against a real server."""
 
-import re
 import subprocess
 import sys
 import tomllib
@@ -64,11 +63,6 @@ def test_the_examples_run_and_every_call_is_counted_once(tmp_path):
 def test_the_settings_are_valid_and_the_diets_are_the_defaults(home):
     home.settings.write_text(ROUTING + DIET)
     assert limits.parse(settings.load(home).diet) == limits.Limits(commands=[])
-
-
-def test_links_lead_somewhere():
-    targets = re.findall(r"\]\(([^)#]+)", PAGE.read_text())
-    assert [target for target in targets if not (PAGE.parent / target).exists()] == []
 
 
 def test_the_library_alone_is_the_same_release():

@@ -22,7 +22,7 @@ from tests.support.server import environment, request, serve
 from tests.support.shell import SPECMETER
 
 PAGE = DOCS / "operations.md"
-TOKENS, *STEPS = blocks(PAGE, "bash")
+TOKENS, *STEPS, MERGE, MERGE_ON_SPARK = blocks(PAGE, "bash")
 (UNIT,) = blocks(PAGE, "ini")
 COLLECTOR, SCRAPE, ALERTS = blocks(PAGE, "yaml")
 
@@ -88,6 +88,9 @@ def test_data_sent_as_the_collector_would_survives_every_step(site):
     assert '"status":"ok"' in printed
     assert site.server.http_url in Path(variables["HOME"], ".claude/settings.json").read_text()
     numbered.assert_loaded_once(Home(site.root / "var/lib/specmeter-restored"), [0])
+
+    site.run(MERGE + (MERGE_ON_SPARK if shutil.which("java") else ""), variables)
+    numbered.assert_loaded_once(Home(site.root / "var/lib/specmeter-all"), [0])
 
 
 def test_the_scrape_gives_the_metrics_that_the_guide_names(site):

@@ -1,4 +1,4 @@
-"""A scripted thread of model calls and tool calls, at rates that are easy to work by hand."""
+"""A scripted thread of model calls and tool calls, at rates that are easy to work out."""
 
 from specmeter.instrumentation import names
 from specmeter.warehouse import work

@@ -1,4 +1,4 @@
-"""Causes and prices of cache misses. The amounts are worked by hand from published rates."""
+"""Causes and prices of cache misses. The amounts are worked out from published rates."""
 
 import itertools
 import random

@@ -1,4 +1,4 @@
-"""priced.sql at list prices. Expected costs are worked by hand from the providers' price pages."""
+"""priced.sql at list prices. Expected costs are worked out from the providers' price pages."""
 
 import datetime as dt
 import random
