@@ -1,15 +1,19 @@
 """Any order, batching and repetition of input gives the rows of one rebuild."""
 
+import datetime as dt
 import itertools
 import random
 
 import pytest
 
 from specmeter.collector import batches
+from specmeter.instrumentation import names
 from specmeter.warehouse import inbox, jobs
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import index
+from specmeter.warehouse.store.manifest import Assignment
 from tests.support import collisions
+from tests.support.telemetry import NOON, span, usage
 from tests.support.warehouse import opened
 
 
@@ -42,3 +46,36 @@ def test_any_order_batching_and_repetition_equals_one_rebuild(
     assert not inbox.waiting(warehouse.home)
     for relation, rows in warehouse.snapshot().items():
         assert rows == expected[relation], relation
+
+
+def test_each_kind_of_assignment_reaches_what_a_rebuild_does(warehouse):
+    records = collisions.records(random.Random(5), worlds=25)
+    named = {"user.email": "dev@example.com", names.REPOSITORY: "shop"}
+    records += [
+        span("root", named, trace="own"),
+        span("call", usage(1, 1), parent="root", trace="own"),
+    ]
+    random.Random(5).shuffle(records)
+    for start in range(3):
+        warehouse.load(*records[start::3])
+    spawned = "select conversation_id from calls where service = 'codex' and agent <> 'main'"
+    noon = NOON.replace(tzinfo=None)
+    terms = [
+        {"since": noon, "until": noon + dt.timedelta(hours=1)},
+        {"conversation_id": warehouse.value(f"{spawned} order by 1 limit 1")},
+        {"branch": "SPEC-B-001", "since": noon},
+        {"user_name": "dev@example.com"},
+        {"repository": "shop"},
+    ]
+
+    for number, term in enumerate(terms):
+        at, spec = noon + dt.timedelta(days=number), f"SPEC-X-00{number}"
+        warehouse.do(
+            jobs.Assign(Assignment(assignment_id=spec, spec_id=spec, assigned_at=at, **term))
+        )
+        assert warehouse.rows(f"from usage where spec_id = '{spec}'"), term
+    warehouse.do(jobs.Undo("SPEC-X-004", noon))
+    found = warehouse.snapshot()
+
+    warehouse.do(jobs.Rebuild())
+    assert found == warehouse.snapshot()

@@ -86,6 +86,15 @@ class Pipeline:
         new.segments.append(segment)
         work.close()
 
+    def revise(self, new: Manifest, records: pa.Table) -> None:
+        """Derive again all that these stored records can affect."""
+        work = self._engine.branch()
+        # As resends they are dropped, and their stored twins are staged.
+        staging.stage(work, self._store, self._resolver, new, index.numbered(records, new.end))
+        Batch(work, self._store, self._resolver).resolve(new)
+        self.finish(new, Begun(work, Segment(new.end, new.end, {})))
+        new.segments.pop()
+
     def run(self, new: Manifest, batches: Iterable[tuple[pa.Table, str | None]]) -> None:
         """Add each of `batches`, beginning one while the one before it is finished."""
         begun: Begun | None = None

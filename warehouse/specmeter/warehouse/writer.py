@@ -7,10 +7,12 @@ import shutil
 from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec.structs import replace
 
 from specmeter.warehouse import durable, merging, pruning, staging, subjects
 from specmeter.warehouse.duck import Duck
+from specmeter.warehouse.engine import model, over
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.pipeline import Begun, Pipeline
 from specmeter.warehouse.prices.book import PriceBook
@@ -125,7 +127,7 @@ class Writer:
         """Record a decision, unless it is known, and apply it."""
         known = self._manifest.assignments
         if all(each.assignment_id != assignment.assignment_id for each in known):
-            self.rebuild(replace(self._manifest, assignments=[*known, assignment]))
+            self._reassign([*known, assignment], assignment.assignment_id)
 
     def undo(self, assignment_id: str, at: dt.datetime) -> None:
         """Withdraw a decision. It stays on record."""
@@ -135,7 +137,7 @@ class Writer:
             else each
             for each in self._manifest.assignments
         ]
-        self.rebuild(replace(self._manifest, assignments=assignments))
+        self._reassign(assignments, assignment_id)
 
     def append(self, attachments: Mapping[str, str]) -> None:
         """Add files from the inbox to ledgers, unless they are there."""
@@ -160,6 +162,21 @@ class Writer:
         new = self._blank(old)
         names = (segment.files["records"] for segment in old.segments)
         self._pipeline.run(new, ((self._store.read_fields(name), name) for name in names))
+        self._commit(new)
+
+    def _reassign(self, assignments: list[Assignment], changed: str) -> None:
+        new = replace(copy.deepcopy(self._manifest), assignments=assignments)
+        self._resolver.decide(new)
+        assignable = over(
+            model("incremental/assignable"),
+            stored_marks=self._store.relation(new, "marks"),
+            stored_records=self._store.records(new),
+        )
+        found = self._engine.run(assignable, {"assignment_id": changed}).fetchnumpy()["seq"]
+        for segment in self._manifest.segments:
+            if len(seqs := found[(found >= segment.first) & (found < segment.end)]):
+                records = self._store.read_fields(segment.files["records"])
+                self._pipeline.revise(new, records.filter(pc.field("seq").isin(seqs)))
         self._commit(new)
 
     def _resume(self) -> bool:
