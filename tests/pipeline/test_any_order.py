@@ -33,6 +33,7 @@ def test_any_order_batching_and_repetition_equals_one_rebuild(
     if seed % 2:
         # As under a backlog: batches overlap, hold open traces back and look up many keys.
         monkeypatch.setattr(index, "_MANY_KEYS", 0)
+        monkeypatch.setattr(index, "_RECORDS_AT_ONCE", 300)
         monkeypatch.setattr(batches, "_BATCH_RECORDS", 140)
         monkeypatch.setattr(batches, "_DECODED_AT_ONCE_BYTES", 10_000)
         for start, end in itertools.pairwise(cuts):

@@ -144,6 +144,18 @@ def test_replaced_files_are_removed_only_after_the_grace_period(home, monkeypatc
     assert reader.query(home, OUTPUT).rows == [(1,)]
 
 
+def test_files_that_the_last_publication_still_names_get_their_grace(home):
+    with opened(home) as warehouse:
+        for batch in range(8):
+            warehouse.load(*calls(batch, 1))
+    for path in home.data.iterdir():
+        os.utime(path, (0, 0))  # The files were merged, and the loader then stopped for long.
+
+    with reader.connect(home) as early:
+        loader.submit(home, jobs.Refresh())
+        assert early.sql(OUTPUT).fetchall() == [(8,)]
+
+
 def test_a_newer_format_is_refused_untouched(home):
     home.manifest.write_text('{"format": 2, "segments": "changed"}')
 

@@ -1,6 +1,8 @@
 """`rebuild --from`, on one machine."""
 
 import datetime as dt
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -44,7 +46,13 @@ def test_a_served_home_takes_in_two_collectors_and_goes_on_loading(collector, re
 
     with server.serve(tmp_path) as running:
         running.post(*span("c", usage(30, 4), parent="run"))
-        assert "Model calls: 3;" in rebuild(sources=[east, west]).stdout
+        with ThreadPoolExecutor(1) as beside:
+            merging = beside.submit(rebuild, sources=[east, west])
+            # The inbox never empties, and the merge must end all the same.
+            while not merging.done():
+                running.post(*span("c", usage(30, 4), parent="run"))
+                time.sleep(0.02)
+        assert "3 new records. Model calls: 3;" in merging.result().stdout
         running.post(*span("d", usage(40, 8), parent="run"))
         running.wait_until_loaded()
 
@@ -83,7 +91,7 @@ def test_a_day_knows_the_branch_and_the_running_totals_of_the_night_before(
         event(names.CALL_EVENT, talk | usage(20, 2, id="after"), at=DAY, **written),
         *(
             point("gen_ai.client.token.usage", series, value, at=at, temporality=CUMULATIVE)
-            for at, value in [(night, 5000), (DAY, 5300), (2 * DAY, 9000)]
+            for at, value in [(DAY / 4, 5000), (DAY, 5300), (2 * DAY, 9000)]
         ),
     )
 
@@ -93,6 +101,21 @@ def test_a_day_knows_the_branch_and_the_running_totals_of_the_night_before(
         ("after", "SPEC-B-001")
     ]
     assert reader.query(home, OUTPUT).rows[1:] == [("2026-12-11", 302)]
+
+
+def test_a_pruned_home_keeps_the_branch_that_it_learnt_before_the_horizon(collector, rebuild):
+    talk, scope = {names.CONVERSATION_ID: "talk"}, f"{names.TRANSCRIPT_SCOPE}.claude-code"
+    home = collector(
+        "home",
+        event(names.CONTEXT_EVENT, talk | {names.BRANCH: "SPEC-B-001"}, scope=scope),
+        event(names.CALL_EVENT, talk | usage(20, 2, id="after"), at=DAY, scope=scope),
+    )
+    loader.submit(home, jobs.Prune(dt.datetime.fromisoformat("2026-12-11")))
+
+    merged = rebuild(sources=[collector("east", span("pruned", usage(10, 1)))])
+
+    assert "0 new records" in merged.stdout
+    assert reader.query(home, "select spec_id, calls from spec_usage").rows == [("SPEC-B-001", 1)]
 
 
 def test_assignments_come_along_and_so_does_undoing_one(collector, rebuild, home):

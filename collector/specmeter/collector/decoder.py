@@ -22,6 +22,7 @@ class Decoder:
     """After native code has crashed the loader, it decodes in another process until `relax`."""
 
     def __init__(self, home: Home) -> None:
+        home.crashes.touch(0o600)
         self._crashes = home.crashes.open("a")
         self._is_wary = self._crashes.tell() > 0
         self._apart: ProcessPoolExecutor | None = None

@@ -37,8 +37,8 @@ def run(home: Home, stop: threading.Event) -> None:
             _serve(home, session, stop)
 
 
-def merge(home: Home, others: Sequence[Home], period: "Period | None", spark: str | None) -> None:
-    """Take in other homes' records. A server's loader stands aside, while its inbox fills."""
+def merge(home: Home, others: Sequence[Home], period: "Period | None", spark: str | None) -> int:
+    """Take in other homes' records, and count the new ones. A server's loader stands aside."""
     from specmeter.collector.session import open_writer
 
     home.create()
@@ -47,8 +47,9 @@ def merge(home: Home, others: Sequence[Home], period: "Period | None", spark: st
         filelock.FileLock(home.lock),
         contextlib.closing(open_writer(home, settings.load(home))) as writer,
     ):
-        writer.merge(others, period, spark)
+        news = writer.merge(others, period, spark)
     submit(home, jobs.Refresh())
+    return news
 
 
 def drain(home: Home) -> None:
@@ -122,8 +123,10 @@ def _load_unless_served(home: Home) -> bool:
     with lock:
         from specmeter.collector.session import Session
 
+        # Only what waits now: a receiver may go on adding to it, for a loader that is starting.
+        pending = set(inbox.waiting(home))
         with Session(home) as session:
-            while session.step():
+            while any(path.exists() for path in pending) and session.step():
                 pass
             session.tidy()
     return True

@@ -29,8 +29,8 @@ def literal(text: object) -> str:
 
 
 def like(pattern: str) -> str:
-    """A user's pattern with `*`, for `lower(...) like ... escape '!'`."""
-    return pattern.lower().translate(str.maketrans({"*": "%", "%": "!%", "_": "!_", "!": "!!"}))
+    """A user's pattern with `*`, for `lower(...) like lower(...) escape '!'`."""
+    return pattern.translate(str.maketrans({"*": "%", "%": "!%", "_": "!_", "!": "!!"}))
 
 
 def parquet(paths: Iterable[Path], *, by_name: str = "false") -> str:

@@ -1,5 +1,6 @@
 """Chooses and reads the records that this home takes in from others."""
 
+import contextlib
 import datetime as dt
 import logging
 from collections.abc import Iterable, Iterator, Sequence
@@ -10,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from specmeter.warehouse import pruning
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import files, manifest
@@ -21,7 +23,7 @@ _CHUNK_RECORDS = 140_000
 _CUMULATIVE = 2
 # From before a period come the events that name its conversations' branches and subagents, and
 # the points that its running totals continue from.
-_MARKS_BEFORE, _POINTS_BEFORE = dt.timedelta(days=1), dt.timedelta(hours=1)
+_LOOK_BACK = dt.timedelta(days=1)
 
 
 class Period(NamedTuple):
@@ -46,6 +48,7 @@ class Chunk(NamedTuple):
 
     parts: list[Part]
     period: Period | None
+    pruned_before: dt.datetime | None
 
     @property
     def size(self) -> int:
@@ -53,19 +56,23 @@ class Chunk(NamedTuple):
         return sum(part.size for part in self.parts)
 
     def read(self) -> pa.Table:
-        return pa.concat_tables(_read(part, self.period) for part in self.parts)
+        tables = []
+        for part in self.parts:
+            with _naming(part.records):
+                tables.append(_read(part, self.period))
+        return pruning.recent(pa.concat_tables(tables), self.pruned_before)
 
 
-def chunks(parts: Iterable[Part], period: Period | None) -> list[Chunk]:
+def chunks(
+    parts: Iterable[Part], period: Period | None = None, pruned_before: dt.datetime | None = None
+) -> list[Chunk]:
     """Those of `parts` that reach into `period`, oldest first, so that like meets like."""
     found: list[Chunk] = []
     for part in sorted(parts, key=lambda part: part.last_at):
-        if period and (
-            part.first_at >= period.until or part.last_at < period.since - _MARKS_BEFORE
-        ):
+        if period and (part.first_at >= period.until or part.last_at < period.since - _LOOK_BACK):
             continue
         if not found or found[-1].size + part.size > _CHUNK_RECORDS:
-            found.append(Chunk([], period))
+            found.append(Chunk([], period, pruned_before))
         found[-1].parts.append(part)
     return found
 
@@ -98,11 +105,17 @@ def assignments(own: Sequence[Assignment], others: Iterable[Home]) -> list[Assig
     return list(known.values())
 
 
-def _part(records: Path, marks: Path | None) -> Iterator[Part]:
+@contextlib.contextmanager
+def _naming(records: Path) -> Iterator[None]:
     try:
-        footer = pq.read_metadata(records)
+        yield
     except (OSError, ValueError) as error:
-        raise SpecmeterError(f"{records} cannot be read: {error}") from error
+        raise SpecmeterError(f"{records} cannot be taken in: {error!r}.") from error
+
+
+def _part(records: Path, marks: Path | None) -> Iterator[Part]:
+    with _naming(records):
+        footer = pq.read_metadata(records)
     if footer.num_rows:
         starts, ends = (footer.schema.names.index(name) for name in ("started_at", "ended_at"))
         groups = [footer.row_group(number) for number in range(footer.num_row_groups)]
@@ -121,9 +134,5 @@ def _read(part: Part, period: Period | None) -> pa.Table:
     # A point's start is that of its series, which may be long ago.
     began_in_time = (ended_at < until) | (~is_point & (pc.field("started_at") < until))
     is_running = is_point & (pc.field("temporality") == _CUMULATIVE)
-    ended_in_time = (
-        (ended_at >= since)
-        | (is_running & (ended_at >= since - _POINTS_BEFORE))
-        | (pc.field("seq").isin(marks) & (ended_at >= since - _MARKS_BEFORE))
-    )
-    return records.filter(began_in_time & ended_in_time)
+    is_context = (is_running | pc.field("seq").isin(marks)) & (ended_at >= since - _LOOK_BACK)
+    return records.filter(began_in_time & ((ended_at >= since) | is_context))

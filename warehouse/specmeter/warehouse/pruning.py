@@ -18,11 +18,11 @@ from specmeter.warehouse.store.manifest import Manifest, Segment
 _MARGIN = dt.timedelta(hours=1)
 
 
-def recent(records: pa.Table, manifest: Manifest) -> pa.Table:
+def recent(records: pa.Table, pruned_before: dt.datetime | None) -> pa.Table:
     """`records` less those that are pruned."""
-    if manifest.pruned_before is None:
+    if pruned_before is None:
         return records
-    return records.filter(pc.field("ended_at") >= manifest.pruned_before - _MARGIN)
+    return records.filter(pc.field("ended_at") >= pruned_before - _MARGIN)
 
 
 def prune(work: Duck, store: Files, manifest: Manifest) -> None:

@@ -144,7 +144,7 @@ def where(filters: Filters, time_column: str = "quarter_hour") -> str:
         conditions.append(f"{time_column} <= {literal(end)}")
     for dimension in dict(filters.patterns):
         matches = (
-            f"lower({COLUMNS[dimension]}) like {literal(like(pattern))} escape '!'"
+            f"lower({COLUMNS[dimension]}) like lower({literal(like(pattern))}) escape '!'"
             for named, pattern in filters.patterns
             if named == dimension
         )

@@ -45,6 +45,14 @@ class Writer:
         home.scratch.mkdir(mode=0o700)
         self._engine = Duck.open(home.scratch)
         self._store = Files(home)
+        if (
+            home.warehouse.exists()
+            and home.warehouse.stat().st_mtime < home.manifest.stat().st_mtime
+        ):
+            # What is published is older than the manifest, and may name any file.
+            self._store.retire(
+                {path.name for path in home.data.iterdir()} - set(self._manifest.names())
+            )
         self._publisher = Publisher(home, self._engine, self._store)
         prices = PriceBook(home, settings.price)
         self._resolver = Resolver(self._engine, vocabulary, settings, prices)
@@ -73,7 +81,8 @@ class Writer:
 
     def begin(self, records: pa.Table, after: Begun | None = None) -> Begun | None:
         """Resolve the records that are new. Another thread may be finishing the batch before."""
-        return self._pipeline.begin(self._manifest, after, pruning.recent(records, self._manifest))
+        stored = self._manifest
+        return self._pipeline.begin(stored, after, pruning.recent(records, stored.pruned_before))
 
     def finish(self, begun: Begun) -> None:
         """Publish all that follows from a batch."""
@@ -83,19 +92,20 @@ class Writer:
 
     def merge(
         self, others: Sequence[Home], period: merging.Period | None, spark: str | None
-    ) -> None:
+    ) -> int:
         """Take in other homes' records of `period`, on the `spark` cluster if one is named.
 
-        Without a period, this home's own records are derived again too.
+        Without a period, this home's own records are derived again too. Counts the new records.
         """
         old = self._manifest
-        chunks = merging.chunks((part for other in others for part in merging.parts(other)), period)
+        parts = (part for other in others for part in merging.parts(other))
+        chunks = merging.chunks(parts, period, old.pruned_before)
         assignments = merging.assignments(old.assignments, others)
         if period and assignments == old.assignments and self._resume():
             new = copy.deepcopy(old)
         else:
             new = self._blank(replace(old, assignments=assignments))
-            chunks[:0] = merging.chunks(merging.listed(self._home, old), None)
+            chunks[:0] = merging.chunks(merging.listed(self._home, old))
         if spark:
             from specmeter.warehouse.spark import rebuild, tasks
 
@@ -103,8 +113,9 @@ class Writer:
             job = tasks.Job(self._home, self._settings, self._vocabulary, new, folder)
             rebuild.run(spark, job, chunks, self._resolver, lambda: self._store_prices(new))
         else:
-            self._pipeline.run(new, ((pruning.recent(c.read(), new), None) for c in chunks))
+            self._pipeline.run(new, ((chunk.read(), None) for chunk in chunks))
         self._commit(new)
+        return self._size(new) - self._size(old)
 
     def prune(self, before: dt.datetime) -> None:
         """Delete the evidence from before a time, and keep its totals."""
@@ -178,6 +189,9 @@ class Writer:
                 records = self._store.read_fields(segment.files["records"])
                 self._pipeline.revise(new, records.filter(pc.field("seq").isin(seqs)))
         self._commit(new)
+
+    def _size(self, stored: Manifest) -> int:
+        return sum(part.size for part in merging.listed(self._home, stored))
 
     def _resume(self) -> bool:
         """Go on from the stored results, if they are current and whole."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import click
 
 from specmeter.cli.filters import zone_option
+from specmeter.cli.output import count
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 
@@ -32,7 +33,7 @@ def command(
     """Derive calls and costs again, or merge other homes into this one.
 
     What several homes have counts once, and a parent in one names its children in another. With
-    days, only their records are taken in and only what those touch is derived again. A change of
+    days, only their records are taken in, and the work is limited to what those touch. A change of
     settings, prices or version needs no rebuild.
 
     \b
@@ -63,10 +64,11 @@ def command(
         if pruned and not (period and period.since >= pruned):
             click.echo(f"{other.path} is pruned, so it gives nothing before {pruned:%F}.", err=True)
 
+    taken = ""
     if others or spark:
-        loader.merge(home, others, period, spark)
+        taken = f", with {count(loader.merge(home, others, period, spark), 'new record')}"
     else:
         loader.submit(home, jobs.Rebuild())
     counts = "select (select count(*) from calls), (select count(*) from tool_calls)"
     ((calls, tool_calls),) = reader.query(home, counts).rows
-    click.echo(f"Rebuilt. Model calls: {calls:,}; tool calls: {tool_calls:,}.")
+    click.echo(f"Rebuilt{taken}. Model calls: {calls:,}; tool calls: {tool_calls:,}.")

@@ -48,7 +48,7 @@ def narrowed_to(day: dt.date | None, model: str | None) -> str:
         from specmeter.warehouse.bills import spellings
 
         conditions.append(
-            f"(lower(model) like {literal(like(model))} escape '!' "
+            f"(lower(model) like lower({literal(like(model))}) escape '!' "
             f"or model = {literal(spellings.model_id(model))})"
         )
     return " and ".join(conditions) or "true"

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from msgspec.structs import replace
 
-from specmeter.warehouse import pruning, staging, subjects
+from specmeter.warehouse import staging, subjects
 from specmeter.warehouse.duck import Duck
 from specmeter.warehouse.engine import literal, parquet
 from specmeter.warehouse.home import Home
@@ -44,7 +44,7 @@ class Job(NamedTuple):
 
     def take(self, first: int, chunk: Chunk) -> Segment | None:
         """Copy a chunk's new records, and the stored ones that they can affect, for Spark."""
-        records = index.numbered(pruning.recent(chunk.read(), self.stored), first)
+        records = index.numbered(chunk.read(), first)
         with self._working() as (work, resolver):
             records, keys, related = staging.stage(
                 work, Files(self.home), resolver, self.stored, records

@@ -10,9 +10,9 @@ inner join models
     and merged_calls.sent_model = models.sent_model
 inner join rules
     on cast(merged_calls.started_at as date) between rules.since and rules.until
-    and lower(coalesce(merged_calls.user_name, '')) like rules.user_name escape '!'
-    and lower(coalesce(merged_calls.repository, '')) like rules.repository escape '!'
-    and lower(coalesce(merged_calls.spec_id, '')) like rules.spec_id escape '!'
-    and lower(coalesce(merged_calls.service, '')) like rules.service escape '!'
-    and coalesce(models.provider, '') like rules.provider escape '!'
+    and lower(coalesce(merged_calls.user_name, '')) like lower(rules.user_name) escape '!'
+    and lower(coalesce(merged_calls.repository, '')) like lower(rules.repository) escape '!'
+    and lower(coalesce(merged_calls.spec_id, '')) like lower(rules.spec_id) escape '!'
+    and lower(coalesce(merged_calls.service, '')) like lower(rules.service) escape '!'
+    and coalesce(models.provider, '') like lower(rules.provider) escape '!'
 group by merged_calls.seq

@@ -36,7 +36,11 @@ select
     ) as id,
     coalesce(noted.evaluation_name, noted.guardrail, noted.product) as name,
     lower(coalesce(noted.evaluation_label, noted.decision)) as verdict,
-    try_cast(noted.evaluation_score as double) as score,
+    -- Engines differ on what else they take for a number.
+    case
+        when regexp_matches(noted.evaluation_score, '^[-+. 0-9eE]+$')
+            then try_cast(noted.evaluation_score as double)
+    end as score,
     noted.judged_id,
     noted.gate,
     noted.owasp_class,

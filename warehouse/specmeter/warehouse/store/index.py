@@ -6,7 +6,7 @@ Each segment has a sorted list of its keys, with the row group that holds each. 
 six bytes: 44 bits of the key's hash and 4 of the group. A false match only costs a read.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ _NAMELESS = np.uint64(0x9E3779B97F4A7C00)
 _FINGERPRINTS = ("fingerprint", "next_fingerprint")
 # For so many keys, one pass over an index through a sieve beats a search for each.
 _MANY_KEYS, _SIEVE_BITS = 4000, 24
+_RECORDS_AT_ONCE = 100_000
 _SHARED = ("trace", "record", "id", "request")
 
 
@@ -67,36 +68,54 @@ def related(
     names: Hashes,
 ) -> pa.Table:
     """The stored records connected to `arrived`, or to the conversations and threads `names`."""
-    fetched: set[tuple[int, int]] = set()
     tables = [evidence.SCHEMA.empty_table().select(evidence.FIELD_COLUMNS)]
-    candidates, is_related = arrived[:0], np.zeros(0, bool)
-    wanted = _distinct(np.concatenate([_wanted(arrived), names & _HASH]))
-    asked = wanted
-
+    reader, seen = _Reader(keys_of, store), np.zeros(0, np.uint64)
+    asked = wanted = _distinct(np.concatenate([_wanted(arrived), names & _HASH]))
     while len(wanted):
-        news = []
-        groups_in = _finder(wanted)
-        for place, segment in enumerate(segments):
-            index = np.load(store.folder / segment.files["keys"], mmap_mode="r")
-            groups = [g for g in groups_in(index) if (place, g) not in fetched]
-            if groups:
-                fetched.update((place, group) for group in groups)
-                news.append(store.read_fields(segment.files["records"], groups))
-        if news:
-            tables += news
-            candidates = np.concatenate([candidates, keys_of(pa.concat_tables(news))])
-            is_related = np.pad(is_related, (0, len(candidates) - len(is_related)))
-        rows, held = _held(candidates)
-        is_found = np.zeros_like(is_related)
-        is_found[rows[_among(held, wanted)]] = True
-        wanted = _distinct(_wanted(candidates[is_found & ~is_related]))
+        groups_in, found = _finder(wanted), [arrived[:0]]
+        groups = [
+            (segment.files["records"], group)
+            for segment in segments
+            for group in groups_in(np.load(store.folder / segment.files["keys"], mmap_mode="r"))
+        ]
+        for records, candidates in reader.read(groups):
+            rows, held = _held(candidates)
+            rows = np.unique(rows[_among(held, wanted)])
+            rows = rows[~_among(candidates["seq"][rows], seen)]
+            tables.append(records.take(rows))
+            found.append(candidates[rows])
+        news = np.concatenate(found)
+        seen = np.sort(np.concatenate([seen, news["seq"]]))
+        wanted = _distinct(_wanted(news))
         wanted = wanted[~_among(wanted, asked)]
         asked = np.sort(np.concatenate([asked, wanted]), kind="stable")
-        is_related |= is_found
+    return pa.concat_tables(tables)
 
-    records = pa.concat_tables(tables)
-    chosen = np.sort(candidates["seq"][is_related])
-    return records.filter(_among(records["seq"].to_numpy().astype(np.uint64), chosen))
+
+class _Reader:
+    """Reads row groups a bounded number of records at a time, and remembers the first such lot."""
+
+    def __init__(self, keys_of: KeysOf, store: Files) -> None:
+        self._keys_of = keys_of
+        self._store = store
+        self._lots: list[tuple[pa.Table, Keys]] = []
+        self._remembered: set[tuple[str, int]] = set()
+
+    def read(self, groups: list[tuple[str, int]]) -> Iterator[tuple[pa.Table, Keys]]:
+        """The records of these groups and maybe others, in order of arrival, with their keys."""
+        yield from tuple(self._lots)
+        unread = [group for group in groups if group not in self._remembered]
+        lot: dict[tuple[str, int], pa.Table] = {}
+        for name, group in unread:
+            lot[name, group] = self._store.read_fields(name, [group])
+            if (name, group) == unread[-1] or sum(map(len, lot.values())) >= _RECORDS_AT_ONCE:
+                records = pa.concat_tables(lot.values())
+                keyed = records, self._keys_of(records)
+                if sum(len(each) for each, _ in self._lots) < _RECORDS_AT_ONCE:
+                    self._lots.append(keyed)
+                    self._remembered.update(lot)
+                yield keyed
+                lot = {}
 
 
 def _fingerprints(records: Keys, *, nameless_only: bool, marked: bool) -> list[Hashes]:
