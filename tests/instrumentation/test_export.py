@@ -260,6 +260,29 @@ def test_child_processes_carry_the_labels_and_count_nothing_twice(tmp_path):
     assert sum(point.raw.sum for point in wire.points("gen_ai.client.token.usage")) == 8 * 15
 
 
+def test_a_worker_that_is_terminated_while_it_exits_sends_its_call_and_ends(tmp_path):
+    source = """
+    import multiprocessing, signal, threading
+
+    def work():
+        call("last")
+        notify = threading.Condition.notify_all
+
+        def interrupted(condition):  # The signal comes while the exit holds a lock.
+            threading.Condition.notify_all = notify
+            signal.raise_signal(signal.SIGTERM)
+            notify(condition)
+
+        threading.Condition.notify_all = interrupted
+
+    setup()
+    child = multiprocessing.get_context("fork").Process(target=work)
+    child.start()
+    child.join()
+    """
+    assert len(emitted.run(tmp_path, CALL + source).spans("chat")) == 1
+
+
 def test_without_setup_nothing_happens_and_names_load_no_opentelemetry(tmp_path):
     source = """
     import sys

@@ -21,6 +21,7 @@ from specmeter.instrumentation.export.sender import PATIENCE_SECONDS, Sender
 from specmeter.instrumentation.recording import model_call
 from specmeter.instrumentation.tracing import labels, spans
 
+_LAST_SECONDS = 5 * PATIENCE_SECONDS
 _AI_PREFIXES = ("gen_ai.", "llm.", "mcp.", "embedding.", "openinference.", "traceloop.", "ai.")
 
 
@@ -61,11 +62,23 @@ class Processor(SpanProcessor):
 
     def _guard_exit(self) -> None:
         """Children of `multiprocessing` skip `atexit`, and a pool ends its workers by SIGTERM."""
-        multiprocessing.util.Finalize(None, self.shutdown, exitpriority=0)
+        is_exiting = False
+
+        def finalize() -> None:
+            nonlocal is_exiting
+            is_exiting = True
+            self.shutdown()
+
+        multiprocessing.util.Finalize(None, finalize, exitpriority=0)
 
         def terminate(number: int, _: object) -> None:
+            if is_exiting:
+                return  # It is on its way out, and sending what it has.
             signal.signal(number, signal.SIG_DFL)
-            self.shutdown()
+            # The code that was interrupted may hold a lock that shutting down needs.
+            leaving = threading.Thread(target=self.shutdown, daemon=True)
+            leaving.start()
+            leaving.join(_LAST_SECONDS)
             signal.raise_signal(number)
 
         is_main = threading.current_thread() is threading.main_thread()
