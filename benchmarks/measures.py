@@ -174,7 +174,7 @@ class Measures:
         return Row(measure, "under 2", *_spread(waits))
 
     def _idle(self, served: Served) -> Row:
-        time.sleep(self.seconds / 6)  # The loader may merge files after its last batch.
+        time.sleep(2 * self.seconds)  # The loader publishes merged files up to a minute later.
         before = processes.cpu_seconds(served.pid)
         time.sleep(self.seconds)
         share = (processes.cpu_seconds(served.pid) - before) / self.seconds

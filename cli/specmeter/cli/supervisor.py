@@ -30,7 +30,7 @@ _STEADY_SECONDS = 10
 _GRACE_SECONDS = 15
 # The loader may be repricing a long history; the receiver works meanwhile.
 _PATIENCE_SECONDS = 30
-_TICK_SECONDS = 0.1
+_TICK_SECONDS = 0.2
 _TICKS_A_ROUND = 600
 _LATE_SECONDS = 60
 

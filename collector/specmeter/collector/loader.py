@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from specmeter.warehouse.merging import Period
 
 _POLL_SECONDS = 0.05
-_IDLE_SECONDS = 0.1
+_IDLE_SECONDS = 0.2
 _TURN_SECONDS = 1
 # Each batch costs CPU and disk writes however small it is, so they start this far apart.
 _GATHER_SECONDS = 0.8

@@ -94,10 +94,10 @@ class Files:
         """SQL for all the stored rows of a derived relation."""
         return engine.parquet(self.paths(manifest, relation))
 
-    def records(self, manifest: Manifest, true: str = "true") -> str:
+    def records(self, manifest: Manifest, by_name: str = "true") -> str:
         """SQL for all the records. A file may lack a field; the blank one has them all."""
         names = [manifest.tables["records"], *manifest.parts("records")]
-        return engine.parquet((self.folder / name for name in names), by_name=true)
+        return engine.parquet((self.folder / name for name in names), by_name=by_name)
 
     def ledger(self, manifest: Manifest, name: str) -> str:
         """SQL for all the rows of a ledger, in its declared columns."""

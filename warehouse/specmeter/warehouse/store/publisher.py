@@ -80,8 +80,10 @@ class Publisher:
     def _name_files(self, draft: duckdb.DuckDBPyConnection, manifest: Manifest) -> None:
         # As macros, the stored files stay out of a client's list of relations.
         # But for the parameter, DuckDB would open every file of records to define the macro.
-        files = self._store.records(manifest, true="yes")
-        draft.execute(f"create or replace macro stored_records(yes := true) as table from {files}")
+        files = self._store.records(manifest, by_name="by_name")
+        draft.execute(
+            f"create or replace macro stored_records(by_name := true) as table from {files}"
+        )
         for name in ("usage", *DERIVED):
             files = self._store.relation(manifest, name)
             select = f"select {_COLUMNS.get(name, '*')} from {files}"
