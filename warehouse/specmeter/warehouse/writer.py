@@ -25,6 +25,7 @@ from specmeter.warehouse.store.publisher import Publisher
 from specmeter.warehouse.store.segments import Segments
 
 _PRICE_TABLES = ("models", "prices")
+_FEW_RECORDS = 10_000
 
 
 class Writer:
@@ -184,6 +185,9 @@ class Writer:
             stored_records=self._store.records(new),
         )
         found = self._engine.run(assignable, {"assignment_id": changed}).fetchnumpy()["seq"]
+        if len(found) > max(_FEW_RECORDS, new.end // 3):
+            self.rebuild(new)  # It is faster than amending most files.
+            return
         for segment in self._manifest.segments:
             if len(seqs := found[(found >= segment.first) & (found < segment.end)]):
                 records = self._store.read_fields(segment.files["records"])
