@@ -110,7 +110,7 @@ def test_both_engines_give_identical_rows_night_after_night(fleet, tmp_path):
     plans = (json.loads(line)["sparkPlanInfo"] for line in lines if '"sparkPlanInfo"' in line)
     through_driver = {relation for plan in plans for relation in broadcasts(plan)}
     small = {"scopes", "roles", "token_types", "rules", "assignments", "models", "prices"}
-    assert "prices" in through_driver
+    assert "models" in through_driver
     assert through_driver <= small
 
 

@@ -48,7 +48,6 @@ class Batches:
         """The oldest job, or a batch of the requests before it. `keep` extends the allow-list."""
         files = list(self._untaken())
         if not self._rest and not files:
-            self._decoder.relax()
             return None
         if not self._rest and files[0].suffix == inbox.JOB_SUFFIX:
             self._taken.add(files[0])

@@ -11,7 +11,7 @@ from concurrent.futures import ProcessPoolExecutor
 import pyarrow as pa
 
 from specmeter.collector import decoding
-from specmeter.warehouse import evidence
+from specmeter.warehouse import evidence, inbox
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.inbox import Request
 
@@ -22,6 +22,7 @@ class Decoder:
     """After native code has crashed the loader, it decodes in another process until `relax`."""
 
     def __init__(self, home: Home) -> None:
+        self._home = home
         home.crashes.touch(0o600)
         self._crashes = home.crashes.open("a")
         self._is_wary = self._crashes.tell() > 0
@@ -34,8 +35,8 @@ class Decoder:
         self._crashes.close()
 
     def relax(self) -> None:
-        """Call it when nothing waits."""
-        if self._is_wary:
+        """Decode in this process again, if nothing waits that may crash it."""
+        if self._is_wary and not inbox.waiting(self._home):
             self._dismiss()
             self._crashes.truncate(0)
             self._is_wary = False

@@ -89,6 +89,7 @@ class Session(contextlib.AbstractContextManager["Session"]):
 
     def tidy(self) -> None:
         """Now and then, remove the files that nothing needs."""
+        self._decoder.relax()
         if time.monotonic() > self._swept_at + _SWEEP_SECONDS:
             self._writer.sweep()
             inbox.sweep(self._home)
