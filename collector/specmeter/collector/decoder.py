@@ -43,13 +43,14 @@ class Decoder:
 
     def decode(self, requests: Sequence[Request], keep: tuple[str, ...]) -> pa.Table | None:
         """The records, unless there are several requests and they cannot be decoded at once."""
+        if self._is_wary and not self._apart:
+            self._apart = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
+            # A process that cannot even start is no request's fault, and must set none aside.
+            self._apart.submit(decoding.decode, []).result()
         try:
-            if not self._is_wary:
-                return decoding.decode(requests, keep)
-            if not self._apart:
-                self._apart = ProcessPoolExecutor(1, multiprocessing.get_context("spawn"))
-                self._apart.submit(decoding.decode, []).result()
-            return self._apart.submit(decoding.decode, requests, keep).result()
+            if self._apart:
+                return self._apart.submit(decoding.decode, requests, keep).result()
+            return decoding.decode(requests, keep)
         except (KeyboardInterrupt, MemoryError, OSError):
             raise
         except BaseException as error:  # A panic in Rust is no `Exception`.
