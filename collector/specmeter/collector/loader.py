@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import filelock
 
 from specmeter.collector import derivation
-from specmeter.warehouse import inbox, jobs, settings
+from specmeter.warehouse import inbox, jobs, locks, settings
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
 
@@ -30,7 +30,7 @@ def run(home: Home, stop: threading.Event) -> None:
 
     home.create()
     while not stop.is_set():
-        if _is_wanted(home):
+        if locks.is_held(home.turn):
             stop.wait(_TURN_SECONDS)
             continue
         with filelock.FileLock(home.lock), Session(home) as session:
@@ -84,7 +84,7 @@ def _serve(home: Home, session: "Session", stop: threading.Event) -> None:
     while not stop.is_set():
         began = time.monotonic()
         if began > asked_at + _TURN_SECONDS:
-            if _is_wanted(home):
+            if locks.is_held(home.turn):
                 return
             asked_at = began
         if not session.step():
@@ -95,14 +95,6 @@ def _serve(home: Home, session: "Session", stop: threading.Event) -> None:
         session.tidy()
     while session.step():
         pass
-
-
-def _is_wanted(home: Home) -> bool:
-    try:
-        with filelock.FileLock(home.turn).acquire(blocking=False):
-            return False
-    except filelock.Timeout:
-        return True
 
 
 def _is_stale(home: Home) -> bool:

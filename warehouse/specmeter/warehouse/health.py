@@ -5,10 +5,9 @@ import time
 from collections.abc import Iterable
 
 import duckdb
-import filelock
 
 from specmeter.instrumentation import names
-from specmeter.warehouse import inbox, reader, refused
+from specmeter.warehouse import inbox, locks, reader, refused
 from specmeter.warehouse.engine import model
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.table import Table
@@ -51,10 +50,7 @@ def is_served(home: Home) -> bool | None:
     if home.is_foreign:  # Root could, but would leave a lock file that the owner cannot open.
         return None
     try:
-        with filelock.FileLock(home.server_lock).acquire(blocking=False):
-            return False
-    except filelock.Timeout:
-        return True
+        return locks.is_held(home.server_lock)
     except OSError:
         return None
 
