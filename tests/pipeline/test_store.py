@@ -1,10 +1,12 @@
 """The published database and the files beneath it."""
 
+import itertools
 import json
 import os
 import subprocess
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import duckdb
@@ -82,6 +84,43 @@ def test_readers_see_whole_batches_while_files_are_written_and_merged(warehouse)
     assert len(manifest.load(warehouse.home).segments) < 10
 
 
+def test_a_stock_client_opens_the_warehouse_while_it_is_replaced_without_pause(warehouse):
+    path, is_done = warehouse.home.warehouse, threading.Event()
+    editions = []
+    for first, count in ((0, 1), (1, 50)):
+        warehouse.load(*calls(first, count))
+        editions.append(path.read_bytes())
+
+    def replace():
+        for edition in itertools.cycle(editions):
+            with files.Files(warehouse.home).publishing() as draft:
+                draft.write_bytes(edition)
+            if is_done.is_set():
+                return
+
+    def read():
+        with duckdb.connect(path, read_only=True) as stock:
+            return stock.execute("select sum(calls) from warehouse.spec_usage").fetchone()[0]
+
+    with ThreadPoolExecutor() as pool:
+        replacing = pool.submit(replace)
+        try:
+            seen = {read() for _ in range(80)}
+        finally:
+            is_done.set()
+        replacing.result()
+
+    assert seen == {1, 51}
+
+
+def test_a_second_connection_in_one_process_sees_the_latest_batch(warehouse):
+    warehouse.load(*calls(0, 1))
+    with duckdb.connect(warehouse.home.warehouse, read_only=True) as early:
+        warehouse.load(*calls(1, 1))
+        with duckdb.connect(warehouse.home.warehouse, read_only=True) as late:
+            assert [client.sql(OUTPUT).fetchall() for client in (early, late)] == [[(1,)], [(2,)]]
+
+
 @pytest.mark.parametrize(
     ("owner", "step"),
     [
@@ -129,18 +168,22 @@ def test_a_home_can_be_moved_to_any_path(home, tmp_path):
     assert reader.query(moved, OUTPUT).rows == [(3,)]
 
 
-def test_replaced_files_are_removed_only_after_the_grace_period(home, monkeypatch):
+def test_replaced_files_are_removed_only_after_the_grace_period(home):
     for batch in ([span("a", usage(10, 1), parent="run")], [span("run", agent("lead"))]):
         inbox.post(home, batch)
         loader.drain(home)
     listed = set(manifest.load(home).names())
-    assert {path.name for path in home.data.iterdir()} > listed
+    replaced = home.warehouse.resolve()
+    assert any(path.name not in listed for path in home.data.glob("calls-*"))
 
-    monkeypatch.setattr(files, "GRACE_SECONDS", -1)
+    for path in home.data.iterdir():
+        os.utime(path, (0, 0))
     inbox.post(home, [])
     loader.drain(home)
 
-    assert {path.name for path in home.data.iterdir()} == listed
+    # The publication that was just replaced stays, for a client that is opening it.
+    kept = {path.name for path in home.data.iterdir()} - listed
+    assert kept == {replaced.name, home.warehouse.resolve().name}
     assert reader.query(home, OUTPUT).rows == [(1,)]
 
 

@@ -23,33 +23,11 @@ def connect(home: Home) -> duckdb.DuckDBPyConnection:
 
 def refresh(connection: duckdb.DuckDBPyConnection, home: Home) -> None:
     """Move a connection on to the latest snapshot. Its temporary tables stay."""
-    # Attaching can mix two publications if one is renamed into place meanwhile.
-    while True:
-        published = _publication(home)
-        try:
-            _attach(connection, home)
-        except (duckdb.Error, SpecmeterError):
-            if _publication(home) == published:
-                raise
-        else:
-            if _publication(home) == published:
-                return
-
-
-def _attach(connection: duckdb.DuckDBPyConnection, home: Home) -> None:
     fetch(
         connection,
         "use memory; detach database if exists warehouse;"
         f"attach {literal(home.warehouse)} as warehouse (read_only); use warehouse",
     )
-
-
-def _publication(home: Home) -> tuple[int, int] | None:
-    try:
-        status = home.warehouse.stat()
-    except OSError:
-        return None  # Attaching then names the cause.
-    return status.st_ino, status.st_mtime_ns
 
 
 def fetch(connection: duckdb.DuckDBPyConnection, sql: str, parameters: Parameters = ()) -> Rows:

@@ -48,13 +48,13 @@ class Writer:
         self._store = Files(home)
         if (
             home.warehouse.exists()
-            and home.warehouse.stat().st_mtime < home.manifest.stat().st_mtime
+            and home.warehouse.lstat().st_mtime < home.manifest.stat().st_mtime
         ):
             # What is published is older than the manifest, and may name any file.
             self._store.retire(
                 {path.name for path in home.data.iterdir()} - set(self._manifest.names())
             )
-        self._publisher = Publisher(home, self._engine, self._store)
+        self._publisher = Publisher(self._engine, self._store)
         prices = PriceBook(home, settings.price)
         self._resolver = Resolver(self._engine, vocabulary, settings, prices)
         self._pipeline = Pipeline(self._engine, self._store, self._resolver)
@@ -112,7 +112,7 @@ class Writer:
 
             folder = self._home.scratch / "spark"
             job = tasks.Job(self._home, self._settings, self._vocabulary, new, folder)
-            rebuild.run(spark, job, chunks, self._resolver, lambda: self._store_prices(new))
+            rebuild.run(spark, job, chunks, self._resolver, lambda: self._store_inputs(new))
         else:
             self._pipeline.run(new, ((chunk.read(), None) for chunk in chunks))
         self._commit(new)
@@ -218,6 +218,7 @@ class Writer:
             pruning.carry_over(work, self._store, new)
         sources = [self._store.relation(new, "calls"), *self._priced_ledgers(new)]
         self._resolver.learn_models(self._engine, sources)
+        self._store_inputs(new)
         new.tables["template"] = self._publisher.write_template(new)
         return new
 
@@ -225,12 +226,15 @@ class Writer:
         priced = (name for name, columns in subjects.LEDGERS.items() if "sent_model" in columns)
         return [self._store.ledger(new, name) for name in priced]
 
-    def _store_prices(self, new: Manifest) -> None:
+    def _store_inputs(self, new: Manifest) -> None:
         models = self._engine.value("select count(*) from models")
         if models != self._stored_models or "models" not in new.tables:
             for name in _PRICE_TABLES:
                 new.tables[name], _ = self._store.write(self._engine, name, f"from {name}")
             self._stored_models = models
+        if new.assignments != self._manifest.assignments or "assignments" not in new.tables:
+            name = "assignments"
+            new.tables[name], _ = self._store.write(self._engine, name, f"from {name}")
 
     def _commit(self, new: Manifest) -> None:
         self._save(new)
@@ -241,7 +245,7 @@ class Writer:
         self._is_published = True
 
     def _save(self, new: Manifest) -> None:
-        self._store_prices(new)
+        self._store_inputs(new)
         new.path = str(self._home.path)
         durable.sync(self._store.folder)
         self._store.retire(set(self._manifest.names()) - set(new.names()))

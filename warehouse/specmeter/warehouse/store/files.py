@@ -21,6 +21,10 @@ from specmeter.warehouse.store.manifest import Manifest
 
 # An open client keeps reading the files of its snapshot.
 GRACE_SECONDS = 3600
+# It holds the publication itself open, so that one need only outlast the opening.
+_PUBLICATION_GRACE_SECONDS = 10
+# A client names the database after what comes before the first dot.
+_PUBLICATION = "warehouse.edition"
 
 # The index names a row group in four bits.
 MAX_GROUPS = 16
@@ -81,6 +85,7 @@ class Files:
 
     def __init__(self, home: Home) -> None:
         self.folder = home.data
+        self._home = home
 
     def scan(self, names: Iterable[str]) -> str:
         """SQL for the rows of these files."""
@@ -119,6 +124,22 @@ class Files:
         except BaseException:
             path.unlink(missing_ok=True)
             raise
+
+    @contextlib.contextmanager
+    def publishing(self) -> Iterator[Path]:
+        """A new file, which `warehouse.duckdb` then links to.
+
+        DuckDB 2 opens a database once for its header and again for the rest, so it could mix two
+        files that were renamed over each other. A link it follows only once.
+        """
+        with self.creating(_PUBLICATION, ".duckdb") as path:
+            yield path
+            # Without write permission, nobody stores work in a file that gets replaced.
+            path.chmod(0o440)
+        replaced, link = self._published(), self._home.scratch / self._home.warehouse.name
+        link.symlink_to(path.relative_to(self._home.path))
+        link.replace(self._home.warehouse)
+        self.retire([replaced])
 
     def write_records(self, records: pa.Table) -> str:
         """Store records. The fields that none of them has are left out; a blank file has all."""
@@ -165,14 +186,19 @@ class Files:
         return not damaged
 
     def retire(self, names: Iterable[str]) -> None:
-        """Start the grace period of files that the manifest is about to drop."""
+        """Start the grace period of files that are no longer to be named."""
         for name in names:
             with contextlib.suppress(FileNotFoundError):
                 os.utime(self.folder / name)
 
     def sweep(self, manifest: Manifest) -> None:
         """Remove the unlisted files whose grace period is over."""
-        listed = set(manifest.names())
+        listed = {*manifest.names(), self._published()}
         for path in self.folder.iterdir():
-            if path.name not in listed and path.stat().st_mtime < time.time() - GRACE_SECONDS:
+            is_publication = path.name.startswith(_PUBLICATION)
+            grace = _PUBLICATION_GRACE_SECONDS if is_publication else GRACE_SECONDS
+            if path.name not in listed and path.stat().st_mtime < time.time() - grace:
                 path.unlink()
+
+    def _published(self) -> str:
+        return self._home.warehouse.resolve().name

@@ -1,7 +1,7 @@
 """Writes `warehouse.duckdb`: a small database of views over the manifest's files.
 
-Each publication is a new file, renamed into place. So readers never meet a lock or half a
-batch, and an open client keeps its snapshot.
+Each publication is a new file, which that name then links to. So readers never meet a lock or
+half a batch, and an open client keeps its snapshot.
 """
 
 import contextlib
@@ -10,10 +10,9 @@ from pathlib import Path
 
 import duckdb
 
-from specmeter.warehouse import durable, schema, subjects
+from specmeter.warehouse import schema, subjects
 from specmeter.warehouse.duck import Duck
 from specmeter.warehouse.engine import literal, model, over, parquet
-from specmeter.warehouse.home import Home
 from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Manifest
 from specmeter.warehouse.store.segments import DERIVED
@@ -24,21 +23,17 @@ _COLUMNS = {"calls": "*, cast(cost_usd + discount_usd as decimal(18, 12)) as lis
 
 
 class Publisher:
-    def __init__(self, home: Home, engine: Duck, store: Files) -> None:
-        self._home = home
+    def __init__(self, engine: Duck, store: Files) -> None:
         self._engine = engine
         self._store = store
-        self._draft = home.scratch / "warehouse.duckdb"
         self._template = ""
         self._added_up: set[Path] = set()
 
     def write_template(self, manifest: Manifest) -> str:
         """Store the views and their comments, which take far longer to make than to copy."""
-        with self._drafting() as draft:
+        with self._store.creating("template", ".duckdb") as path, self._drafting(path) as draft:
             self._name_files(draft, manifest)
             _define(draft)
-        with self._store.creating("template", ".duckdb") as path:
-            self._draft.replace(path)
         return path.name
 
     def publish(self, manifest: Manifest) -> None:
@@ -47,17 +42,13 @@ class Publisher:
             template = literal(self._store.folder / self._template)
             self._engine.run(f"attach or replace {template} as template (read_only)")
         self._add_up(set(self._store.paths(manifest, "usage")))
-        with self._drafting() as draft:
+        with self._store.publishing() as path, self._drafting(path) as draft:
             draft.execute("copy from database template to draft (schema)")
             self._name_files(draft, manifest)
             for relation in schema.relations():
                 if relation.is_table:
                     rows = over(relation.select, usage_detail="work.usage_by_file")
                     draft.execute(f"insert into {relation.name} {rows}")
-        # Without write permission, nobody stores work in a file that gets replaced.
-        self._draft.chmod(0o440)
-        durable.sync(self._draft)
-        self._draft.replace(self._home.warehouse)
 
     def _add_up(self, paths: set[Path]) -> None:
         """Read each file of usage once, so that publishing does not slow as history grows."""
@@ -71,9 +62,9 @@ class Publisher:
         self._added_up = paths
 
     @contextlib.contextmanager
-    def _drafting(self) -> Iterator[duckdb.DuckDBPyConnection]:
+    def _drafting(self, path: Path) -> Iterator[duckdb.DuckDBPyConnection]:
         with self._engine.connection.cursor() as draft:
-            draft.execute(f"attach {literal(self._draft)} as draft ({_DRAFT}); use draft; begin")
+            draft.execute(f"attach {literal(path)} as draft ({_DRAFT}); use draft; begin")
             yield draft
             draft.execute("commit; use memory; detach draft")
 
@@ -84,7 +75,7 @@ class Publisher:
         draft.execute(
             f"create or replace macro stored_records(by_name := true) as table from {files}"
         )
-        for name in ("usage", *DERIVED):
+        for name in ("usage", "prices", "assignments", *DERIVED):
             files = self._store.relation(manifest, name)
             select = f"select {_COLUMNS.get(name, '*')} from {files}"
             draft.execute(f"create or replace macro stored_{name}() as table {select}")
@@ -94,12 +85,11 @@ class Publisher:
 
 
 def _define(draft: duckdb.DuckDBPyConnection) -> None:
-    # DuckDB 2 stores `if` as a call of a function that 1.x clients lack.
-    draft.execute('create macro "if"(test, yes, no) as case when test then yes else no end')
     draft.execute(f"create macro stored_labelled() as table {model('public/labelled')}")
     for relation in schema.relations():
         if relation.is_table:
             draft.execute(f"create table {relation.name} as from ({relation.select}) limit 0")
         else:
-            draft.execute(f"create view {relation.name} as {relation.select}")
+            # As text, and made without a statement to remember, the views take half the room.
+            draft.table_function("query", [relation.select]).create_view(relation.name)
         schema.comment(draft, relation, "table" if relation.is_table else "view")

@@ -1,2 +1,2 @@
 select *
-from work.assignments
+from stored_assignments()

@@ -1,2 +1,2 @@
 select *
-from work.prices
+from stored_prices()
