@@ -57,6 +57,41 @@ def test_a_conversation_goes_on_across_the_horizon(warehouse):
     assert warehouse.value("select count(*) from calls") == 2
 
 
+def test_a_series_that_goes_on_loses_nothing_to_its_pruned_remainders(warehouse):
+    """Each day a process reports 2,000 more tokens, and itemises half of them an hour before."""
+    series = {"gen_ai.token.type": "output", "gen_ai.request.model": SONNET}
+    sender = {"resource": {"service.instance.id": "one"}}
+
+    def day(n):
+        total = {"at": n * DAY + 1, "temporality": CUMULATIVE, "samples": 2 * n + 2, **sender}
+        return (
+            span(f"c{n}", usage(0, 1000), trace=f"t{n}", at=n * DAY - 60, **sender),
+            point("gen_ai.client.token.usage", series, 2000 * (n + 1), **total),
+        )
+
+    before = warehouse.load(*(each for n in range(5) for each in day(n))).rows(USAGE)
+    for horizon, days in ((3, (5, 6)), (5, (7,))):
+        warehouse.do(jobs.Prune(MIDNIGHT + dt.timedelta(days=horizon)))
+        assert warehouse.rows(USAGE) == before
+
+        before = warehouse.load(*(each for n in days for each in day(n))).rows(USAGE)
+        assert warehouse.value("select sum(output_tokens) from usage") == 2000 * (days[-1] + 1)
+
+
+def test_a_call_keeps_the_spec_of_spans_that_ended_before_the_horizon(warehouse):
+    warehouse.load(
+        span("job", {names.SPEC_ID: "SPEC-A-001"}),
+        span("queued", {}, parent="job"),
+        span("old", usage(1, 1), parent="job"),
+        span("resumed", usage(5, 7), parent="queued", at=2 * DAY),
+    )
+
+    warehouse.do(jobs.Prune(MIDNIGHT))
+
+    assert warehouse.rows("select spec_id, output_tokens from spec_usage") == [("SPEC-A-001", 8)]
+    assert warehouse.value("select count(*) from spans") == 3
+
+
 def test_the_command_asks_first(home, tmp_path):
     environment = server.environment(tmp_path, home)
 

@@ -31,25 +31,22 @@ def prune(work: Duck, store: Files, manifest: Manifest) -> None:
     stored = {
         f"stored_{name}": store.relation(manifest, name) for name in ("calls", "totals", "marks")
     }
-    edge = literal(manifest.pruned_before - _MARGIN)
+    edge = manifest.pruned_before - _MARGIN
     # The points stay, as baselines for the series that go on.
     totals = f"""
-        select * replace (-row_number() over () as seq) from stored_totals where ended_at < {edge}
+        select * replace (-row_number() over () as seq)
+        from stored_totals where ended_at < {literal(edge)}
     """
-    marks = f"""
-        select seq from stored_marks where conversation_id in (
-            select conversation_id from stored_calls where started_at >= {edge}
-        )
-    """
-    needed = work.connection.sql(over(marks, **stored)).to_arrow_table()["seq"]
+    still_needed = over(
+        model("incremental/still_needed"), stored_records=store.records(manifest), **stored
+    )
+    needed = work.run(still_needed, {"edge": edge}).fetchnumpy()["seq"]
     manifest.archive = {
         "calls": store.write(work, "calls", over(model("incremental/pruned_calls"), **stored))[0],
         "totals": store.write(work, "totals", over(totals, **stored))[0],
     }
 
-    is_kept = (pc.field("ended_at") >= manifest.pruned_before - _MARGIN) | pc.field("seq").isin(
-        needed
-    )
+    is_kept = (pc.field("ended_at") >= edge) | pc.field("seq").isin(needed)
     segments = []
     for segment in manifest.segments:
         records = read_records(store.folder / segment.files["records"])

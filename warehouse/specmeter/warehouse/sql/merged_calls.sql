@@ -162,6 +162,7 @@ select
     true as has_cache_split,
     split.cache_read_tokens is not null as has_cache_counts,
     cast(null as bigint) as pruned_calls,
+    cast(null as varchar) as remainder_of,
     tools_hash,
     tools_sorted_hash,
     tools_size,

@@ -1,4 +1,5 @@
--- One row for each call in `itemised` and each pool whose totals include it.
+-- One row for each call in `itemised` and each pool whose totals include it,
+-- and one for each pruned remainder.
 with
 
 pools as (
@@ -20,3 +21,7 @@ pools as (
 select *
 from pools
 where pool is not null
+union all
+select *, remainder_of as pool
+from itemised
+where remainder_of is not null and started_at < (select pruned_before from horizon)

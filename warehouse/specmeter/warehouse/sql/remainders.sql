@@ -3,7 +3,8 @@
 --
 -- How much remains is settled over a pool's whole life, since a call and its
 -- metric point can fall in different hours. Only then is it spread over the
--- cells in which totals exceed calls.
+-- cells in which totals exceed calls. A pruned remainder is final, and counts
+-- like the calls; the cells of its time take no more.
 with
 
 -- Metrics and calls may spell one model differently.
@@ -77,7 +78,7 @@ call_cells as (
         date_trunc('hour', named_calls.started_at) as hour,
         named_calls.spec_id,
         named_calls.agent,
-        sum(coalesce(named_calls.pruned_calls, 1))
+        sum(case when named_calls.row_type = 'call' then 1 else named_calls.pruned_calls end)
         filter (where named_calls.uncached_input_tokens is not null) as calls,
         sum(named_calls.uncached_input_tokens) as uncached_input,
         sum(named_calls.cache_read_tokens) as cache_read,
@@ -202,7 +203,7 @@ within_model as (
             order by is_unnamed, excess / tokens desc, hour, spec_id, agent
         )), 0) as share
     from compared
-    where excess > 0
+    where excess > 0 and hour >= (select pruned_before from horizon)
 ),
 
 within_pool as (
@@ -236,6 +237,7 @@ remaining as (
 select
     min(increments.seq) as seq,
     'remainder' as row_type,
+    remaining.pool as remainder_of,
     min(increments.ended_at) as started_at,
     remaining.spec_id,
     min(increments.spec_rank) as spec_rank,
@@ -276,8 +278,7 @@ inner join remaining
     and increments.spec_id is not distinct from remaining.spec_id
     and increments.agent is not distinct from remaining.agent
 where
-    remaining.hour >= (select pruned_before from horizon)
-    and remaining.uncached + remaining.reads + remaining.writes + remaining.outputs
+    remaining.uncached + remaining.reads + remaining.writes + remaining.outputs
     + remaining.searches > 0
 group by
     remaining.pool, remaining.family, remaining.source, remaining.hour, remaining.spec_id,

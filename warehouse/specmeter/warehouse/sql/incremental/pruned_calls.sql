@@ -7,7 +7,7 @@ select
     spec_id, agent, agent_version, phase, user_name, repository, branch,
     service, other_service, instance, other_instance, conversation_id, other_conversation_id,
     sent_provider, sent_model, requested_model, provider, tier, price_id, cost_basis, cost_note,
-    team, cost_centre, billing_account, billing_mode, plan, has_cache_split,
+    team, cost_centre, billing_account, billing_mode, plan, has_cache_split, remainder_of,
     sum(coalesce(pruned_calls, case when row_type = 'call' then 1 end)) as pruned_calls,
     sum(uncached_input_tokens) as uncached_input_tokens,
     sum(cache_read_tokens) as cache_read_tokens,
@@ -31,4 +31,4 @@ group by
     spec_id, agent, agent_version, phase, user_name, repository, branch,
     service, other_service, instance, other_instance, conversation_id, other_conversation_id,
     sent_provider, sent_model, requested_model, provider, tier, price_id, cost_basis, cost_note,
-    team, cost_centre, billing_account, billing_mode, plan, has_cache_split
+    team, cost_centre, billing_account, billing_mode, plan, has_cache_split, remainder_of
