@@ -19,6 +19,9 @@ def test_text_is_reduced_to_its_length_unless_allowed(warehouse):
     attributes = {
         "output": SECRET,
         "pin": "0000",
+        "code": "0000",
+        "db.password": 1234,
+        "specmeter.api_key": SECRET,
         "messages": [SECRET],
         "blob": SECRET.encode(),
         "retries": 3,
@@ -35,7 +38,7 @@ def test_text_is_reduced_to_its_length_unless_allowed(warehouse):
     assert kept.pop("messages.length")
     assert kept == {
         "output.length": "23",
-        "pin.length": "4",
+        "code.length": "4",
         "blob.length": "23",
         "retries": "3",
         "score": "0.5",
@@ -76,6 +79,39 @@ def test_names_lose_the_tasks_messages_and_queries_that_they_quote(warehouse):
         ("GET /search", None, None),
         ("Check", None, "pg://h/db"),
     ]
+
+
+def test_a_resource_keeps_its_labels_and_no_command_or_secret(warehouse):
+    labels = {
+        "team": "Research & Development (EU)",
+        "host.name": "Ann's laptop",
+        "author": "ann",
+        "cloud.resource_id": "arn:aws:lambda:eu-west-1:1:function:sk-prod",
+        "service.name": "token service",
+    }
+    named = (
+        *("container.command_line", "OPENAI_KEY", "auth", "jwt", "db.pwd", "github.token.value"),
+        *("slack.webhook", "db.connection_string", "gen_ai.prompt", "specmeter.secret"),
+    )
+    shaped = (
+        *("Server=x;Pw=launch", "Bearer launch", "sk-ant-launch-0123456789", ["--key", "launch"]),
+        "Please find out why the launch of the rocket was put off",
+    )
+    resource = labels | dict.fromkeys(named, "launch") | {f"n{n}": v for n, v in enumerate(shaped)}
+
+    warehouse.load(span("a", {}, resource=resource))
+
+    assert warehouse.value("select resource from spans") == labels
+
+
+def test_no_url_is_stored_with_its_login_or_query(warehouse):
+    url = "https://ann:launch@h/x?key=launch"
+    fields = dict.fromkeys(("server.address", "vcs.repository.name", "http.route"), url)
+
+    warehouse.load(span("a", fields, name=f"GET {url}", resource={"endpoint": url}))
+
+    stored = repr(warehouse.rows("from stored_records()"))
+    assert (stored.count("https://h/x"), stored.count("launch")) == (5, 0)
 
 
 def test_users_extend_the_allow_list(warehouse):

@@ -52,14 +52,30 @@ _PATTERNS = """
 # Some emitters send counts as text. Under these names, text that is a number is a number.
 _COUNTS = re.compile(r"(?i)(_ms|_bytes|_length|_chars|_count|tokens|_usd|status_code)$")
 _LONGEST_LABEL, _MOST_WORDS = 128, 4
-_SECRETS = re.compile(
-    r"(?i)secret|passw|credential|authorization|header|cookie|(api|access|private).?key|token$"
+_SECRET_KEY = re.compile(
+    r"(?i)(secret|passw(or)?d|pwd|(?<![a-z])pin|(api|access|private).?key|(auth|access).?token)$"
 )
+# A resource's other attributes are kept too, but only those that look like labels.
+_DOUBTFUL_KEY = re.compile(
+    r"(?i)^process\.|secret|passw|pwd|credential|auth(?!or(?!iz))|header|cookie|token|jwt|bearer"
+    r"|key(?![a-z])|webhook|dsn|connection.?string|command|cmd|args|prompt|instruction|message"
+)
+_DOUBTFUL_VALUE = re.compile(
+    r'[="{\[\n]|(\s+\S+){8}|(?i:^(bearer|basic) )'
+    r"|\b([spr]k[-_]|gh[opsur]_|github_pat_|glpat-|hf_|xox\w-|AKIA|ASIA|AIza|eyJ)[\w-]{16}"
+)
+# For `re` and RE2 alike: a URL with its login and query, and the URL without them.
+URL, BARE_URL = r"://(?:[^/\s]*@)?([^\s?]*)(?:\?\S*)?", r"://\1"
 
 
 def is_kept(key: str, extra: Sequence[str] = ()) -> bool:
     """Whether text under `key` is kept. `extra` holds the user's own patterns."""
-    return _matcher(tuple(extra)).match(key) is not None
+    return _matcher(tuple(extra)).match(key) is not None and not is_secret(key, extra)
+
+
+def is_secret(key: str, extra: Sequence[str] = ()) -> bool:
+    """Whether even a number under `key` is dropped. Only `extra` that spells it out keeps it."""
+    return _SECRET_KEY.search(key) is not None and key not in extra
 
 
 def is_count(key: str) -> bool:
@@ -67,14 +83,21 @@ def is_count(key: str) -> bool:
     return _COUNTS.search(key) is not None
 
 
-def is_kept_on_resource(key: str) -> bool:
-    """Resources describe the sender; only its command line and its secrets are dropped."""
-    return not key.startswith("process.") and _SECRETS.search(key) is None
+def is_kept_on_resource(key: str, text: str, extra: Sequence[str] = ()) -> bool:
+    """Whether `text`, which `bare` has seen, describes the sender and is no command or secret."""
+    return is_kept(key, extra) or not (
+        is_secret(key) or _DOUBTFUL_KEY.search(key) or _DOUBTFUL_VALUE.search(text)
+    )
+
+
+def bare(text: str) -> str:
+    """`text` less the logins and queries of its URLs."""
+    return re.sub(URL, BARE_URL, text)
 
 
 def label(name: str) -> str:
     """The name of a span, event or error, less any task, message or query that it quotes."""
-    head = re.split(r"[?#=\"'\n]|: ", name[:_LONGEST_LABEL], maxsplit=1)[0]
+    head = re.split(r"[?#=\"'\n]|: ", bare(name)[:_LONGEST_LABEL], maxsplit=1)[0]
     words = head.split()
     if len(words) <= _MOST_WORDS:
         return head

@@ -22,7 +22,7 @@ class Attributes:
         self._keys = keys.fill_null("").dictionary_encode()
         self._values = Values(struct)
         self._owner: Ints = pc.list_parent_indices(lists).to_numpy()
-        self._names: list[str] = self._keys.dictionary.to_pylist()
+        self._names: list[str] = values.as_stored(self._keys.dictionary).to_pylist()
 
         # One plan for each pair of a dialect and a key.
         spoken, dialect_codes = np.unique(dialects, return_inverse=True)
@@ -44,6 +44,8 @@ class Attributes:
         if self._plans["is_api_name"].any():
             users = self._owner[self._planned("is_api_name")]
             fields["has_api_names"] = pa.array(np.bincount(users, minlength=self._records) > 0)
+        if self._plans["is_secret"].any():
+            is_taken |= self._planned("is_secret")
         return {**fields, "attributes": self._rest(~is_taken)}
 
     def joined(self) -> pa.Array:
@@ -86,7 +88,7 @@ class Attributes:
             return self._values.counts(positions, whole=field != "duration_ms")
         if field in evidence.FLAG_FIELDS:
             return self._values.flags(positions)
-        text = values.shorten(self._values.text(positions))
+        text = values.as_stored(self._values.text(positions))
         if field in ("error_type", "event_name", "entity"):
             return values.each_distinct(text, allowed.label, pa.string())
         return pc.utf8_trim_whitespace(text) if field == "spec_id" else text
@@ -121,8 +123,8 @@ class Attributes:
         )
 
         positions = np.flatnonzero(is_left)
-        names = values.shorten(pa.array(self._names, pa.string())).to_pylist()
-        names = pa.array([*names, *(f"{n}.length" for n in names)], pa.string()).dictionary_encode()
+        spelled = [*self._names, *(f"{name}.length" for name in self._names)]
+        names = pa.array(spelled, pa.string()).dictionary_encode()
         codes = self._keys.indices.to_numpy()[positions] + ~is_kept[positions] * len(self._names)
         codes = names.indices.to_numpy()[codes]
         # A map holds a key once. Codex sends `thread.id` twice; the last one stands.
@@ -136,7 +138,7 @@ class Attributes:
         return pa.MapArray.from_arrays(
             self._offsets(self._owner[positions]),
             names.dictionary.take(codes),
-            pc.coalesce(values.shorten(text), sizes.cast(pa.string())),
+            pc.coalesce(values.as_stored(text), sizes.cast(pa.string())),
         )
 
 
@@ -150,4 +152,4 @@ def _column(field: str, facts: list[str | int | None]) -> pa.Array:
             f if isinstance(f, int) and abs(f) < values.LARGEST_COUNT else None for f in facts
         ]
         return pa.array(counts, pa.int64())
-    return values.shorten(pa.array([str(f) if f else None for f in facts], pa.string()))
+    return values.as_stored(pa.array([str(f) if f else None for f in facts], pa.string()))

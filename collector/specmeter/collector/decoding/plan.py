@@ -24,6 +24,7 @@ class Plan(NamedTuple):
     preference: int  # Of two attributes for one field, the lower wins.
     keeps_text: bool
     keeps_digits: bool
+    is_secret: bool
     is_api_name: bool
 
 
@@ -33,8 +34,14 @@ def plan(dialect: int, key: str, keep: tuple[str, ...]) -> Plan:
     if field == NO_FIELD and (by_rule := conventions.field_by_rule(key)):
         # Of two unlisted spellings, the plainer is more likely the whole count.
         field, preference = FIELDS.index(by_rule), BY_RULE + min(len(key), BY_RULE)
-    is_api_name = key in conventions.API_CACHE_NAMES
-    return Plan(field, preference, allowed.is_kept(key, keep), allowed.is_count(key), is_api_name)
+    return Plan(
+        field,
+        preference,
+        keeps_text=allowed.is_kept(key, keep),
+        keeps_digits=allowed.is_count(key),
+        is_secret=allowed.is_secret(key, keep),
+        is_api_name=key in conventions.API_CACHE_NAMES,
+    )
 
 
 def readers(dialect: int) -> dict[str, Reader]:

@@ -3,7 +3,6 @@
 import functools
 import hashlib
 import json
-import re
 from typing import NamedTuple
 
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, InstrumentationScope
@@ -14,7 +13,7 @@ from specmeter.instrumentation import allowed
 
 # Longer text is no name or id, whatever key it came under.
 MAX_TEXT = 512
-_URL_PASSWORD = re.compile(r"://[^/\s]*@")
+_REMEMBERED_BYTES = 4096
 
 
 class Sender(NamedTuple):
@@ -25,24 +24,26 @@ class Sender(NamedTuple):
     fields: dict[str, str]
 
 
-@functools.lru_cache(maxsize=4096)
-def sender(encoded: bytes) -> Sender:
+def sender(encoded: bytes, keep: tuple[str, ...]) -> Sender:
+    return (_remembered if len(encoded) <= _REMEMBERED_BYTES else _sender)(encoded, keep)
+
+
+def _sender(encoded: bytes, keep: tuple[str, ...]) -> Sender:
     pairs = Resource.FromString(encoded).attributes
     attributes = {pair.key: text(pair.value) for pair in sorted(pairs, key=lambda p: p.key)}
-    kept = {
-        key: _URL_PASSWORD.sub("://", value[:MAX_TEXT].strip())
-        for key, value in attributes.items()
-        if allowed.is_kept_on_resource(key)
-    }
+    bare = {k[:MAX_TEXT]: allowed.bare(v)[:MAX_TEXT].strip() for k, v in attributes.items()}
+    kept = {k: v for k, v in bare.items() if allowed.is_kept_on_resource(k, v, keep)}
     fields = {
         field: value
         for field, keys in conventions.RESOURCE_SPELLINGS.items()
-        if (value := next(filter(None, map(kept.get, keys)), None))
+        if (value := next(filter(None, map(bare.get, keys)), None))
     }
     return Sender(json.dumps(kept), digest(json.dumps(attributes).encode()), fields)
 
 
-@functools.lru_cache(maxsize=4096)
+_remembered = functools.lru_cache(4096)(_sender)
+
+
 def scope_name(encoded: bytes) -> str:
     return InstrumentationScope.FromString(encoded).name[:MAX_TEXT]
 

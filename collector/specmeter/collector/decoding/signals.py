@@ -26,23 +26,24 @@ _ZERO = pa.scalar(0, pa.uint64())
 
 
 class _Origins(NamedTuple):
-    """The encoded resource and scope of each record, as dictionary arrays."""
+    """The encoded resource and scope of each record, and the user's part of the allow-list."""
 
     resource: pa.DictionaryArray
     scope: pa.DictionaryArray
+    keep: tuple[str, ...]
 
     def take(self, rows: pa.Array) -> "_Origins":
-        return _Origins(self.resource.take(rows), self.scope.take(rows))
+        return _Origins(self.resource.take(rows), self.scope.take(rows), self.keep)
 
     def senders(self) -> list[Sender]:
-        return [senders.sender(encoded) for encoded in self.resource.dictionary.to_pylist()]
+        return [senders.sender(each, self.keep) for each in self.resource.dictionary.to_pylist()]
 
     def scopes(self) -> list[str]:
         return [senders.scope_name(encoded) for encoded in self.scope.dictionary.to_pylist()]
 
-    def attributes(self, records: Columns, keep: tuple[str, ...]) -> Attributes:
+    def attributes(self, records: Columns) -> Attributes:
         spoken = np.array([dialects.number(scope) for scope in self.scopes()], np.int64)
-        return Attributes(records["attributes"], spoken[self.scope.indices.to_numpy()], keep)
+        return Attributes(records["attributes"], spoken[self.scope.indices.to_numpy()], self.keep)
 
     def digests(self, *parts: pa.Array) -> pa.Array:
         """A digest of each record's resource, scope and `parts`."""
@@ -54,8 +55,8 @@ class _Origins(NamedTuple):
 
 
 def _spans(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
-    spans, origins = _records("Span", bodies)
-    attributes = origins.attributes(spans, keep)
+    spans, origins = _records("Span", bodies, keep)
+    attributes = origins.attributes(spans)
     started_at = _time(spans["start"], spans["time"])
     columns = {
         **attributes.sort(),
@@ -77,8 +78,8 @@ def _spans(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
 
 
 def _logs(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
-    logs, origins = _records("Log", bodies)
-    attributes = origins.attributes(logs, keep)
+    logs, origins = _records("Log", bodies, keep)
+    attributes = origins.attributes(logs)
     columns = attributes.sort()
     absent = pa.nulls(len(logs["time"]), pa.string())
     # Codex leaves the record's time at zero and its name at a place in its source.
@@ -103,7 +104,7 @@ def _logs(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
 
 
 def _metrics(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
-    metrics, metric_origins = _records("Metric", bodies)
+    metrics, metric_origins = _records("Metric", bodies, keep)
     tables = []
     for kind in wire.POINT_KINDS:
         lists, temporality = metrics[kind].flatten()
@@ -112,7 +113,7 @@ def _metrics(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
             continue
         _check_count(len(metric), bodies)
         origins = metric_origins.take(metric)
-        attributes = origins.attributes(points, keep)
+        attributes = origins.attributes(points)
         name = metrics["name"].take(metric)
         value = points["value"]
         if "integer" in points:
@@ -125,7 +126,7 @@ def _metrics(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
             "record_id": _digests(stream_id, points["start"], points["time"], value),
             "stream_id": stream_id,
             "name": name,
-            "unit": values.shorten(metrics["unit"].take(metric)),
+            "unit": values.as_stored(metrics["unit"].take(metric)),
             "temporality": temporality.take(metric),
             "value": pc.if_else(is_recorded, value, None),
             "started_at": _timestamp(points["start"].fill_null(_ZERO)),
@@ -151,7 +152,7 @@ def _children(lists: pa.ListArray) -> tuple[Columns, pa.Array]:
     return columns, pc.list_parent_indices(lists)
 
 
-def _records(kind: str, bodies: Sequence[bytes]) -> tuple[Columns, _Origins]:
+def _records(kind: str, bodies: Sequence[bytes], keep: tuple[str, ...]) -> tuple[Columns, _Origins]:
     resources, _ = _children(wire.read(kind, bodies)["resources"])
     scopes, resource_of_scope = _children(resources["scopes"])
     records, scope_of_record = _children(scopes["records"])
@@ -159,6 +160,7 @@ def _records(kind: str, bodies: Sequence[bytes]) -> tuple[Columns, _Origins]:
     origins = _Origins(
         resources["resource"].fill_null(b"").dictionary_encode().take(resource_of_scope),
         scopes["scope"].fill_null(b"").dictionary_encode(),
+        keep,
     )
     return records, origins.take(scope_of_record)
 

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from opentelemetry.proto.common.v1.common_pb2 import AnyValue, ArrayValue, KeyValueList
 
 from specmeter.collector.decoding import senders
+from specmeter.instrumentation import allowed
 from specmeter.warehouse import evidence
 
 Ints = npt.NDArray[np.integer[Any]]
@@ -37,8 +38,11 @@ def each_distinct(array: pa.Array, function: Callable[[Any], Any], kind: pa.Data
     return pa.array(results, kind).take(encoded.indices)
 
 
-def shorten(text: pa.Array) -> pa.Array:
-    """`text` within the size limit."""
+def as_stored(text: pa.Array) -> pa.Array:
+    """`text` within the size limit, and less the logins and queries of its URLs."""
+    # One search of all its bytes is far faster than a pattern, and seldom finds any.
+    if b"://" in text.buffers()[-1].to_pybytes():
+        text = pc.replace_substring_regex(text, allowed.URL, allowed.BARE_URL)
     if (pc.max(pc.binary_length(text)).as_py() or 0) <= senders.MAX_TEXT:
         return text
     return pc.utf8_slice_codeunits(text, 0, senders.MAX_TEXT)

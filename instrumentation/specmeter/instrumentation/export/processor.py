@@ -31,9 +31,9 @@ class Outlet:
     Spans and metrics share the resource, by which the warehouse sets totals against calls.
     """
 
-    def __init__(self, resource: Resource, endpoint: str | None) -> None:
+    def __init__(self, resource: Resource, endpoint: str | None, keep: tuple[str, ...]) -> None:
         instance = Resource({SERVICE_INSTANCE_ID: str(uuid.uuid4())})
-        self.resource = instance.merge(scrub.resource(resource))
+        self.resource = instance.merge(scrub.resource(resource, keep))
         self.meters: Meters = Meters(self.resource, lambda: self.sender.dropped)
         self.sender: Sender = Sender(endpoint, self.meters.collect)
 
@@ -47,14 +47,14 @@ class Processor(SpanProcessor):
         self.endpoint = endpoint
         self._keep = keep
         self._guarded_pid: int | None = None
-        self._outlets = {os.getpid(): Outlet(resource(), endpoint)}
+        self._outlets = {os.getpid(): Outlet(resource(), endpoint, keep)}
 
     @property
     def outlet(self) -> Outlet:
         """A forked child starts afresh: the parent's totals, sent again, would count twice."""
         pid = os.getpid()
         if pid not in self._outlets:
-            self._outlets.setdefault(pid, Outlet(self._resource(), self.endpoint))
+            self._outlets.setdefault(pid, Outlet(self._resource(), self.endpoint, self._keep))
         if pid != self._guarded_pid and multiprocessing.parent_process():
             self._guarded_pid = pid
             self._guard_exit()

@@ -16,6 +16,7 @@ MCP_SCOPE = "mcp-python-sdk"
 
 _IDENTIFIER = re.compile(r"[\w.:/@<>\[\]{}-]{1,100}", re.ASCII)
 _is_kept = functools.lru_cache(4096)(allowed.is_kept)
+_is_secret = functools.lru_cache(4096)(allowed.is_secret)
 
 
 def attributes(given: Mapping[str, Any], keep: tuple[str, ...]) -> dict[str, Any]:
@@ -23,8 +24,8 @@ def attributes(given: Mapping[str, Any], keep: tuple[str, ...]) -> dict[str, Any
     kept: dict[str, Any] = {}
     recovered: dict[str, Any] = {}
     for key, value in given.items():
-        if isinstance(value, int | float) or _is_kept(key, keep):
-            kept[key] = value
+        if _is_kept(key, keep) or (isinstance(value, int | float) and not _is_secret(key, keep)):
+            kept[key] = _bare(value)
         elif isinstance(value, str) and value.isdecimal() and allowed.is_count(key):
             kept[key] = int(value[:18])
         if key in hidden.READERS:
@@ -44,7 +45,7 @@ def span(
                 kept.setdefault(names.ERROR_TYPE, kind)
     return ReadableSpan(
         _name(original.name, scope.name, kept),
-        _bare(original.context),
+        _without_state(original.context),
         original.parent,
         resource,
         kept,
@@ -60,9 +61,11 @@ def span(
     )
 
 
-def resource(original: Resource) -> Resource:
-    items = original.attributes.items()
-    return Resource({key: value for key, value in items if allowed.is_kept_on_resource(key)})
+def resource(original: Resource, keep: tuple[str, ...]) -> Resource:
+    items = ((key, _bare(value)) for key, value in original.attributes.items())
+    return Resource(
+        {k: v for k, v in items if allowed.is_kept_on_resource(k, digests.as_text(v), keep)}
+    )
 
 
 def _name(name: str, scope: str, kept: Mapping[str, Any]) -> str:
@@ -75,5 +78,9 @@ def _name(name: str, scope: str, kept: Mapping[str, Any]) -> str:
     return str(kept.get(names.OPERATION, scope))
 
 
-def _bare(context: SpanContext) -> SpanContext:
+def _bare(value: Any) -> Any:
+    return allowed.bare(value) if isinstance(value, str) and "://" in value else value
+
+
+def _without_state(context: SpanContext) -> SpanContext:
     return SpanContext(context.trace_id, context.span_id, False, context.trace_flags)
