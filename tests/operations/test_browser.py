@@ -65,6 +65,8 @@ def test_a_web_page_can_neither_send_nor_read(tmp_path):
             assert page.evaluate(READ, f"{receiver}/metrics") is None
             assert page.evaluate(READ, f"{receiver}/health") is None
             assert not page.evaluate(OPENS, dashboard)
+            page.set_content(f'<iframe src="{dashboard}"></iframe>')
+            assert page.frames[1].locator("#root").count() == 0
 
         # After DNS rebinding, the page and the server have one origin.
         assert page.goto(f"{renamed(receiver)}/metrics").status == 403

@@ -40,4 +40,4 @@ def run(port: int) -> None:
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
     looks = [f"--theme.{option}={value}" for option, value in theme.OPTIONS.items()]
     flags = [f"--server.port={port}", *_FLAGS, *looks]
-    cli.main(["run", str(APP), *flags], prog_name="streamlit")
+    cli.main(["run", str(APP.with_name("served.py")), *flags], prog_name="streamlit")
