@@ -15,12 +15,14 @@ from concurrent.futures import ThreadPoolExecutor
 import duckdb
 import pytest
 
-from specmeter.warehouse import inbox, reader
+from specmeter.collector import loader
+from specmeter.warehouse import inbox, jobs, reader
 from specmeter.warehouse.home import Home
 from tests.support import numbered
 from tests.support.numbered import CALLS, PROTOBUF, assert_loaded_once
 from tests.support.server import about, request, serve, wait_for
 from tests.support.shell import specmeter
+from tests.support.warehouse import age
 
 SEEDS = range(int(os.environ.get("SPECMETER_TEST_ROUNDS", 1)))
 SUMS = """
@@ -141,18 +143,21 @@ def test_a_full_disk_is_a_503_and_both_processes_recover(tmp_path, small_disk):
     with serve(tmp_path, home=Home(small_disk / "home")) as server:
         server.post("traces", numbered.body(0))
         server.wait_until_loaded()
-        loader = server.children()["loader"]
-        os.kill(loader, signal.SIGSTOP)
+        stopped = server.children()["loader"]
+        os.kill(stopped, signal.SIGSTOP)
         server.post("traces", numbered.body(1))
         with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
             (small_disk / "filler").write_bytes(bytes(32 << 20))
-        os.kill(loader, signal.SIGCONT)
+        os.kill(stopped, signal.SIGCONT)
 
         assert offer(server.http_url, 2) == 503
         wait_for(lambda: request(f"{server.http_url}/health").status == 503)
         assert b"specmeter_ready 0.0" in request(f"{server.http_url}/metrics").body
         wait_for(lambda: "the loader ended" in server.log.read_text())
         assert_loaded_once(server.home, [0])
+        read = specmeter(server.env, "sql", "select count(*) from calls", "--format", "csv")
+        assert read.stdout.split()[-1] == str(CALLS)
+        assert "Traceback" not in server.log.read_text() + specmeter(server.env, "rebuild").stderr
 
         (small_disk / "filler").unlink()
         wait_for(lambda: offer(server.http_url, 2) == 200)
@@ -160,11 +165,29 @@ def test_a_full_disk_is_a_503_and_both_processes_recover(tmp_path, small_disk):
         assert_loaded_once(server.home, [0, 1, 2])
 
 
+def test_a_full_disk_is_freed_of_the_files_whose_grace_is_over(small_disk):
+    home = Home(small_disk / "home")
+    home.create()
+    inbox.post(home, [inbox.Request("traces", numbered.body(0))])
+    for _ in range(3):
+        loader.submit(home, jobs.Rebuild())
+    inbox.post(home, [inbox.Request("traces", numbered.body(1))])
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        (small_disk / "filler").write_bytes(bytes(32 << 20))
+    with pytest.raises(OSError, match=os.strerror(errno.ENOSPC)):
+        loader.drain(home)
+
+    age(home)
+    loader.drain(home)
+
+    assert_loaded_once(home, [0, 1])
+
+
 def test_a_loader_that_falls_behind_holds_senders_off_while_an_import_waits_its_turn(tmp_path):
     (tmp_path / "saved.traces.pb").write_bytes(numbered.body(1) + numbered.body(2))
     with serve(tmp_path) as server, ThreadPoolExecutor() as pool:
-        home, loader = server.home, server.children()["loader"]
-        os.kill(loader, signal.SIGSTOP)
+        home, stopped = server.home, server.children()["loader"]
+        os.kill(stopped, signal.SIGSTOP)
         try:
             server.post("traces", numbered.body(0))
             server.post("traces", numbered.body(1))
@@ -179,7 +202,7 @@ def test_a_loader_that_falls_behind_holds_senders_off_while_an_import_waits_its_
             assert not importing.done()
             backlog.unlink()
         finally:
-            os.kill(loader, signal.SIGCONT)
+            os.kill(stopped, signal.SIGCONT)
         assert importing.result().returncode == 0
         assert_loaded_once(home, [0, 1, 2])
 

@@ -64,6 +64,32 @@ def test_a_backup_outlives_the_damage_and_the_loss_of_its_home(warehouse, home, 
     assert_loaded_once(restored(copy), [0])
 
 
+def test_a_backup_mends_its_own_damage_and_takes_in_none(warehouse, home, tmp_path):
+    warehouse.load(batch(0))
+    backup(home, copy := tmp_path / "copy")
+
+    for path in Home(copy).data.iterdir():
+        path.write_bytes(b"torn")
+    backup(home, copy)
+    assert_loaded_once(restored(copy), [0])
+
+    for path in home.data.glob("records-*"):
+        path.write_bytes(b"torn")
+    with pytest.raises(SpecmeterError, match=r"records-.* is damaged"):
+        backup(home, tmp_path / "new")
+
+
+def test_a_home_restored_for_a_drill_does_not_replace_a_newer_backup(warehouse, home, tmp_path):
+    warehouse.load(batch(0))
+    backup(home, copy := tmp_path / "copy")
+    drill = restored(copy)
+    warehouse.load(batch(1))
+    backup(home, copy)
+
+    with pytest.raises(SpecmeterError, match="holds newer data"):
+        backup(drill, copy)
+
+
 def test_a_backup_never_overwrites_a_home_or_other_files(home, tmp_path):
     (papers := tmp_path / "papers").mkdir()
     (papers / "notes.txt").touch()

@@ -13,13 +13,15 @@ import duckdb
 import pytest
 
 from specmeter.collector import loader
-from specmeter.warehouse import inbox, jobs, reader, schema
+from specmeter.instrumentation.budgets.rules import Account
+from specmeter.instrumentation.budgets.stores import Ledger
+from specmeter.warehouse import inbox, jobs, reader, resolver, schema
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import files, manifest, publisher
-from tests.support import corpus
+from tests.support import corpus, server, shell
 from tests.support.telemetry import agent, span, usage
-from tests.support.warehouse import opened
+from tests.support.warehouse import age, opened
 
 OUTPUT = "select sum(output_tokens) from usage"
 
@@ -150,6 +152,22 @@ def test_a_loader_that_dies_at_any_step_loses_and_repeats_nothing(home, monkeypa
     assert reader.query(home, "select agent, output_tokens from spec_usage").rows == [("lead", 3)]
 
 
+def test_a_batch_that_fails_leaves_no_file_behind(home, monkeypatch):
+    inbox.post(home, calls(0, 1))
+    loader.drain(home)
+    inbox.post(home, calls(1, 1))
+    before = set(home.data.glob("*.parquet"))
+
+    def fail(*_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr(resolver.Resolver, "price", fail)
+    with pytest.raises(OSError, match="no space left"):
+        loader.drain(home)
+
+    assert set(home.data.glob("*.parquet")) == before
+
+
 def test_small_segments_are_merged_after_batches_that_touch_nothing_stored(warehouse):
     for batch in range(8):
         warehouse.load(span(f"plain{batch}", {}, trace=f"t{batch}"))
@@ -176,14 +194,14 @@ def test_replaced_files_are_removed_only_after_the_grace_period(home):
     replaced = home.warehouse.resolve()
     assert any(path.name not in listed for path in home.data.glob("calls-*"))
 
-    for path in home.data.iterdir():
-        os.utime(path, (0, 0))
+    age(home)
     inbox.post(home, [])
     loader.drain(home)
 
     # The publication that was just replaced stays, for a client that is opening it.
     kept = {path.name for path in home.data.iterdir()} - listed
-    assert kept == {replaced.name, home.warehouse.resolve().name}
+    assert replaced.name in kept
+    assert {name.partition(".")[0] for name in kept} == {"warehouse"}
     assert reader.query(home, OUTPUT).rows == [(1,)]
 
 
@@ -191,21 +209,23 @@ def test_files_that_the_last_publication_still_names_get_their_grace(home):
     with opened(home) as warehouse:
         for batch in range(8):
             warehouse.load(*calls(batch, 1))
-    for path in home.data.iterdir():
-        os.utime(path, (0, 0))  # The files were merged, and the loader then stopped for long.
+    age(home)  # The files were merged, and the loader then stopped for long.
 
     with reader.connect(home) as early:
         loader.submit(home, jobs.Refresh())
         assert early.sql(OUTPUT).fetchall() == [(8,)]
 
 
-def test_a_newer_format_is_refused_untouched(home):
+def test_a_newer_format_is_refused_untouched(home, tmp_path):
     home.manifest.write_text('{"format": 2, "segments": "changed"}')
+    (capture := tmp_path / "a.traces.pb").write_bytes(calls(0, 1)[0].body)
+    before = {path: path.stat().st_mtime_ns for path in home.path.rglob("*")}
 
-    with pytest.raises(SpecmeterError, match="newer specmeter"):
-        loader.drain(home)
+    for command in ("report", "rebuild", "serve --http-port=0 --grpc-port=0", f"import {capture}"):
+        refused = shell.specmeter(server.environment(tmp_path, home), *command.split())
+        assert "newer specmeter" in refused.stderr
 
-    assert home.manifest.read_text() == '{"format": 2, "segments": "changed"}'
+    assert {path: path.stat().st_mtime_ns for path in home.path.rglob("*")} == before
 
 
 def test_a_lost_manifest_is_refused_and_the_telemetry_can_be_recovered(home, tmp_path):
@@ -227,8 +247,11 @@ def test_damaged_results_are_derived_again_but_damaged_evidence_is_an_error(home
     (segment,) = manifest.load(home).segments
 
     (home.data / segment.files["usage"]).write_bytes(b"PAR")
-    loader.submit(home, jobs.Refresh())
-    assert reader.query(home, OUTPUT).rows == [(3,)]
+    inbox.post(home, calls(3, 1))
+    loader.drain(home)
+    assert reader.query(home, OUTPUT).rows == [(4,)]
+    with Ledger(home.path) as budgets:
+        assert budgets.spend(Account("", "", "", "")).tokens == 1 + 2 + 3 + 4 + 4
 
     (home.data / segment.files["records"]).write_bytes(b"PAR")
     with pytest.raises(SpecmeterError, match=segment.files["records"]):

@@ -1,6 +1,7 @@
 """A real loader on a scratch home, without the sockets."""
 
 import contextlib
+import os
 
 from specmeter.collector.session import Session
 from specmeter.warehouse import inbox, jobs, reader, schema
@@ -51,6 +52,13 @@ def snapshot(home):
         # Rows of `usage_detail` follow the files, and `prices` keeps models that are gone.
         if relation.name not in ("usage_detail", "prices")
     }
+
+
+def age(home):
+    """Let a day pass for the stored files."""
+    for path in (home.warehouse, *home.data.iterdir()):
+        then = path.lstat().st_mtime_ns - 86400 * 10**9
+        os.utime(path, ns=(then, then), follow_symlinks=False)
 
 
 @contextlib.contextmanager

@@ -26,8 +26,8 @@ def _receiver(
 
 
 def _loader(home: Home, stop: threading.Event) -> None:
-    # With one arena of large pages, DuckDB's allocator holds less and faults less.
-    os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "narenas:1,thp:always")
+    # With one arena, DuckDB's allocator holds less.
+    os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "narenas:1")
 
     from specmeter.collector import loader
 

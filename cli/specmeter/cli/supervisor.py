@@ -22,6 +22,7 @@ from specmeter.collector.receiver.tls import Identity
 from specmeter.warehouse import inbox, settings
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.store import manifest
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 10
@@ -122,7 +123,7 @@ class Server:
         if self._tls:
             self._tls.check()
         settings.load(self._home)
-        self._home.create()
+        manifest.prepare(self._home)
         self._hide_settings()
         children.log_as("serve")
         with contextlib.ExitStack() as stack:

@@ -10,6 +10,7 @@ from specmeter.collector.transcripts.cursors import Cursors
 from specmeter.warehouse import inbox
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.store import manifest
 
 OTLP = "otlp"
 _POST_BYTES = 8 << 20
@@ -36,7 +37,7 @@ class Import:
         found = {name: status for under in self._given.values() for name, status in under.items()}
         if not paths:
             found = transcripts.find(self.summary)
-        home.create()
+        manifest.prepare(home)
         self._cursors = Cursors(home, self._collector.url if self._collector else "")
         known = self._cursors.known()
         roots = tuple(f"{path.resolve()}{os.sep}" for path in paths or files.default_folders())

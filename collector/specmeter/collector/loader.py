@@ -1,6 +1,7 @@
 """Who empties the inbox: a server's loader or, failing that, the command that is waiting."""
 
 import contextlib
+import logging
 import threading
 import time
 from collections.abc import Sequence
@@ -16,6 +17,8 @@ from specmeter.warehouse.store import manifest
 if TYPE_CHECKING:
     from specmeter.collector.session import Session
     from specmeter.warehouse.merging import Period
+
+log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
 _IDLE_SECONDS = 0.2
@@ -41,7 +44,7 @@ def merge(home: Home, others: Sequence[Home], period: "Period | None", spark: st
     """Take in other homes' records, and count the new ones. A server's loader stands aside."""
     from specmeter.collector.session import open_writer
 
-    home.create()
+    manifest.prepare(home)
     with (
         filelock.FileLock(home.turn),
         filelock.FileLock(home.lock),
@@ -69,7 +72,10 @@ def catch_up(home: Home) -> None:
     if _is_stale(home):
         drain(home)
     elif inbox.waiting(home):
-        _load_unless_served(home)
+        try:
+            _load_unless_served(home)
+        except OSError as error:
+            log.warning("What waits in the inbox is not counted yet: %s", error)
 
 
 def submit(home: Home, job: jobs.Job) -> None:

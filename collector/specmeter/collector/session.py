@@ -107,7 +107,11 @@ class Session(contextlib.AbstractContextManager["Session"]):
 
     def _open(self) -> Writer:
         writer = open_writer(self._home, self._settings)
-        writer.refresh()
+        try:
+            writer.refresh()
+        except BaseException:
+            writer.close()
+            raise
         return writer
 
     def _read_settings(self) -> None:

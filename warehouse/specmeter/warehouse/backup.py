@@ -10,14 +10,16 @@ from specmeter.warehouse import durable
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
+from specmeter.warehouse.store.files import Files, opens
+from specmeter.warehouse.store.manifest import Manifest
 
 
 def backup(home: Home, path: Path) -> int:
     """Copy the home as it is now, also while it is served. Gives the number of bytes copied.
 
-    Data files never change, so an earlier backup at `path` needs only the new ones, and keeps its
-    own copy of one that was damaged since. The manifest goes last: an interrupted backup leaves
-    the earlier one whole.
+    Data files never change, so an earlier backup at `path` needs only those that it lacks, and
+    keeps its own copy of one that was damaged since. The manifest goes last: an interrupted backup
+    leaves the earlier one whole.
     """
     copy = Home(path.expanduser().resolve())
     if copy.path.is_relative_to(home.path):
@@ -26,8 +28,14 @@ def backup(home: Home, path: Path) -> int:
     with filelock.FileLock(home.path / "backup.lock"):
         _claim(home, copy)
         stored = manifest.load(home)
+        if copy.manifest.exists() and _is_ahead(manifest.load(copy), stored):
+            raise SpecmeterError(
+                f"{copy.path} holds newer data than {home.path}. Restore it, or name a new folder."
+            )
         names = set(stored.names())
-        sources = [home.data / name for name in names if not (copy.data / name).exists()]
+        lacking = [name for name in names if not opens(copy.data / name)]
+        Files(home).is_whole(stored, lacking)
+        sources = [home.data / name for name in lacking]
         sources += filter(Path.exists, (home.settings, home.price_table))
         size = sum(_copy(source, copy.path / source.relative_to(home.path)) for source in sources)
         durable.sync(copy.data)
@@ -58,6 +66,15 @@ def _claim(home: Home, copy: Home) -> None:
             "Restore it, or name a new folder."
         )
     copy.create()
+
+
+def _is_ahead(kept: Manifest, stored: Manifest) -> bool:
+    """Whether the home is an earlier state of its own backup, as one restored for a drill is."""
+    return (
+        (kept.end > stored.end and kept.pruned_before == stored.pruned_before)
+        or len(kept.assignments) > len(stored.assignments)
+        or any(len(names) > len(stored.ledgers.get(n, ())) for n, names in kept.ledgers.items())
+    )
 
 
 def _copy(source: Path, target: Path) -> int:

@@ -42,18 +42,11 @@ class Writer:
         self._manifest = manifest.load(home)
         if not home.manifest.exists():
             manifest.save(home, self._manifest)  # Files without a manifest are a lost history.
+        self._store = Files(home)
+        self._store.resume(self._manifest)
         shutil.rmtree(home.scratch, ignore_errors=True)
         home.scratch.mkdir(mode=0o700)
         self._engine = Duck.open(home.scratch)
-        self._store = Files(home)
-        if (
-            home.warehouse.exists()
-            and home.warehouse.lstat().st_mtime < home.manifest.stat().st_mtime
-        ):
-            # What is published is older than the manifest, and may name any file.
-            self._store.retire(
-                {path.name for path in home.data.iterdir()} - set(self._manifest.names())
-            )
         self._publisher = Publisher(self._engine, self._store)
         prices = PriceBook(home, settings.price)
         self._resolver = Resolver(self._engine, vocabulary, settings, prices)
@@ -66,6 +59,7 @@ class Writer:
     def close(self) -> None:
         self._pipeline.close()
         self._engine.close()
+        self._store.discard()
 
     def refresh(self) -> None:
         """Publish results that are current and whole."""
@@ -247,7 +241,6 @@ class Writer:
     def _save(self, new: Manifest) -> None:
         self._store_inputs(new)
         new.path = str(self._home.path)
-        durable.sync(self._store.folder)
-        self._store.retire(set(self._manifest.names()) - set(new.names()))
+        self._store.hand_over(self._manifest, new)
         manifest.save(self._home, new)
         self._manifest, self._is_published = new, False

@@ -110,8 +110,9 @@ def _record(home: Home, endpoint: str | None, session: str | None, facts: dict[s
         return
     from specmeter.collector import otlp
     from specmeter.warehouse import inbox
+    from specmeter.warehouse.store import manifest
 
-    home.create()
+    manifest.prepare(home)
     inbox.post(home, [otlp.to_request("logs", body, is_json=True)])
 
 

@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from typing import Any, get_args
+from urllib.parse import unquote
 
 import grpc
 
@@ -33,10 +34,10 @@ def server(intake: Intake, access: Access, tally: Tally) -> grpc.aio.Server:
                 access.check_token(metadata.get("authorization", "").encode())
                 body = await context.read()
                 if body is grpc.aio.EOF:
-                    raise Refusal(Reason.INVALID, "no message arrived, or one over the size limit")
+                    raise Refusal(Reason.TOO_LARGE, "the message is over the size limit, or absent")
                 await intake.export(signal, body)
             except Exception as error:
-                refusal = tally.record(error, context.peer())
+                refusal = tally.record(error, unquote(context.peer()))
                 await context.abort(refusal.reason.grpc, str(refusal))
             return b""
 

@@ -23,6 +23,7 @@ from specmeter.warehouse.engine import OFFLINE, literal, over, parquet
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.settings import Settings
 from specmeter.warehouse.store import manifest
+from specmeter.warehouse.store.files import opens
 
 log = logging.getLogger(__name__)
 
@@ -87,7 +88,7 @@ class Spending:
             return []
         gone = [name for name, kind, _ in held - wanted if kind == "usage"]
         is_afresh = any(each[2] != zone for each in held) or not all(
-            (self._home.data / name).exists() for name in gone
+            opens(self._home.data / name) for name in gone
         )
         if is_afresh:
             held, gone = set(), []

@@ -11,6 +11,7 @@ import msgspec
 from specmeter.warehouse import durable
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.store import manifest
 
 if TYPE_CHECKING:
     from genai_prices.types import Provider
@@ -102,7 +103,7 @@ def update(home: Home, url: str | None = None) -> int:
         ) from error
     today = dt.datetime.now(dt.UTC).date()
     fetched = _Fetched(address.host, today, raw)
-    home.create()
+    manifest.prepare(home)
     durable.write(home.price_table, msgspec.json.encode(fetched))
     return sum(len(provider.models) for provider in providers.values())
 

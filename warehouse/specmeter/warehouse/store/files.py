@@ -67,7 +67,8 @@ def _conform(records: pa.Table, names: list[str]) -> pa.Table:
     return evidence.table(columns, len(records)).select(names)
 
 
-def _opens(path: Path) -> bool:
+def opens(path: Path) -> bool:
+    """Whether a data file is there and not torn."""
     try:
         if path.suffix == ".parquet":
             pq.read_metadata(path)
@@ -86,6 +87,7 @@ class Files:
     def __init__(self, home: Home) -> None:
         self.folder = home.data
         self._home = home
+        self._uncommitted: set[str] = set()
 
     def scan(self, names: Iterable[str]) -> str:
         """SQL for the rows of these files."""
@@ -121,9 +123,12 @@ class Files:
         try:
             yield path
             durable.sync(path)
-        except BaseException:
+        except BaseException as error:
             path.unlink(missing_ok=True)
+            if isinstance(error, duckdb.IOException):
+                raise OSError(str(error)) from error
             raise
+        self._uncommitted.add(path.name)
 
     @contextlib.contextmanager
     def publishing(self) -> Iterator[Path]:
@@ -139,7 +144,8 @@ class Files:
         replaced, link = self._published(), self._home.scratch / self._home.warehouse.name
         link.symlink_to(path.relative_to(self._home.path))
         link.replace(self._home.warehouse)
-        self.retire([replaced])
+        self._uncommitted.discard(path.name)
+        self._retire([replaced])
 
     def write_records(self, records: pa.Table) -> str:
         """Store records. The fields that none of them has are left out; a blank file has all."""
@@ -171,34 +177,63 @@ class Files:
             rows = work.value(f"copy ({select}) to {engine.literal(path)} ({_DERIVED_FORMAT})")
         return path.name, rows
 
-    def is_whole(self, manifest: Manifest) -> bool:
-        """Whether every derived file can be opened. Evidence that cannot be is an error."""
+    def is_whole(self, manifest: Manifest, names: Iterable[str] | None = None) -> bool:
+        """Whether its files, or these of them, can be opened. Evidence that cannot is an error."""
         kept = {
             *manifest.parts("records"),
             *manifest.archive.values(),
             *itertools.chain(*manifest.ledgers.values()),
         }
-        damaged = {name for name in manifest.names() if not _opens(self.folder / name)}
+        checked = manifest.names() if names is None else names
+        damaged = {name for name in checked if not opens(self.folder / name)}
         if lost := sorted(damaged & kept):
             raise SpecmeterError(
-                f"{self.folder / lost[0]} is damaged or missing; restore it from a backup."
+                f"{self.folder / lost[0]} is damaged or missing; copy it back from a backup."
             )
         return not damaged
 
-    def retire(self, names: Iterable[str]) -> None:
-        """Start the grace period of files that are no longer to be named."""
-        for name in names:
-            with contextlib.suppress(FileNotFoundError):
-                os.utime(self.folder / name)
+    def hand_over(self, old: Manifest, new: Manifest) -> None:
+        """Call before `new` is saved in place of `old`."""
+        durable.sync(self.folder)
+        listed = set(new.names())
+        self._uncommitted -= listed
+        self._retire(set(old.names()) - listed)
+
+    def discard(self) -> None:
+        """Remove what was written for no manifest, so that failed attempts do not fill the disk."""
+        while self._uncommitted:
+            (self.folder / self._uncommitted.pop()).unlink(missing_ok=True)
+
+    def resume(self, manifest: Manifest) -> None:
+        """Make room before the first write. What the last publication may name stays."""
+        if self._home.warehouse.exists():
+            published_at = self._home.warehouse.lstat().st_mtime
+            self._retire(n for n, at in self._unlisted(manifest).items() if at >= published_at)
+        self.sweep(manifest)
 
     def sweep(self, manifest: Manifest) -> None:
         """Remove the unlisted files whose grace period is over."""
-        listed = {*manifest.names(), self._published()}
+        unlisted = self._unlisted(manifest)
+        self._uncommitted.intersection_update(unlisted)
+        for name, retired_at in unlisted.items():
+            grace = _PUBLICATION_GRACE_SECONDS if name.startswith(_PUBLICATION) else GRACE_SECONDS
+            if retired_at < time.time() - grace:
+                (self.folder / name).unlink()
+
+    def _unlisted(self, manifest: Manifest) -> dict[str, float]:
+        """The files that are not in use, each with the start of its grace period."""
+        listed, found = {*manifest.names(), self._published()}, {}
         for path in self.folder.iterdir():
-            is_publication = path.name.startswith(_PUBLICATION)
-            grace = _PUBLICATION_GRACE_SECONDS if is_publication else GRACE_SECONDS
-            if path.name not in listed and path.stat().st_mtime < time.time() - grace:
-                path.unlink()
+            # The next batch may be writing, and removes a file that turns out empty.
+            with contextlib.suppress(FileNotFoundError):
+                if path.name not in listed:
+                    found[path.name] = path.stat().st_mtime
+        return found
+
+    def _retire(self, names: Iterable[str]) -> None:
+        for name in names:
+            with contextlib.suppress(FileNotFoundError):
+                os.utime(self.folder / name)
 
     def _published(self) -> str:
         return self._home.warehouse.resolve().name

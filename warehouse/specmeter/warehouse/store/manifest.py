@@ -99,5 +99,12 @@ def load(home: Home) -> Manifest:
         raise SpecmeterError(f"{home.manifest} is damaged: {error}. {_RECOVERY}") from error
 
 
+def prepare(home: Home) -> None:
+    """Call before any write: makes the home's folders, unless this version cannot read it."""
+    if home.manifest.exists() and not home.is_foreign:
+        load(home)
+    home.create()
+
+
 def save(home: Home, manifest: Manifest) -> None:
     durable.write(home.manifest, msgspec.json.encode(manifest))
