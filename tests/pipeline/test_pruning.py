@@ -1,10 +1,13 @@
 """Pruning deletes evidence and changes no total."""
 
 import datetime as dt
+import random
+
+import pytest
 
 from specmeter.instrumentation import names
 from specmeter.warehouse import jobs
-from tests.support import corpus, server, shell
+from tests.support import collisions, corpus, server, shell
 from tests.support.telemetry import CLAUDE_CODE, CUMULATIVE, NOON, SONNET, event, point, span, usage
 
 DAY = 86400
@@ -34,6 +37,19 @@ def test_usage_stays_whole_through_a_rebuild_and_a_second_import(warehouse):
     warehouse.load(*requests).do(jobs.Rebuild())
     warehouse.do(jobs.Prune(dt.datetime.fromisoformat("2027-01-04")))
     assert warehouse.rows(USAGE) == before
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_no_horizon_changes_the_usage_of_records_that_collide(warehouse, seed):
+    records = collisions.records(random.Random(seed))
+    for start in range(3):
+        warehouse.load(*records[start::3])
+    before, events = warehouse.rows(USAGE), warehouse.value("select count(*) from events")
+
+    for hours in (1, 3):
+        warehouse.do(jobs.Prune(NOON.replace(tzinfo=None) + dt.timedelta(hours=hours)))
+        assert warehouse.rows(USAGE) == before
+    assert warehouse.value("select count(*) from events") < events
 
 
 def test_a_conversation_goes_on_across_the_horizon(warehouse):
@@ -89,7 +105,7 @@ def test_a_call_keeps_the_spec_of_spans_that_ended_before_the_horizon(warehouse)
     warehouse.do(jobs.Prune(MIDNIGHT))
 
     assert warehouse.rows("select spec_id, output_tokens from spec_usage") == [("SPEC-A-001", 8)]
-    assert warehouse.value("select count(*) from spans") == 3
+    assert warehouse.value("select count(*) from spans") == 4
 
 
 def test_the_command_asks_first(home, tmp_path):

@@ -4,13 +4,19 @@ The calls before the horizon go to an archive, rolled up and with the prices tha
 then on the resolver drops any call before the horizon, so nothing is counted twice.
 """
 
+import contextlib
 import datetime as dt
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from msgspec.structs import replace
 
+from specmeter.warehouse import staging
 from specmeter.warehouse.duck import Duck
 from specmeter.warehouse.engine import literal, model, over
+from specmeter.warehouse.resolver import Resolver
+from specmeter.warehouse.store import index
 from specmeter.warehouse.store.files import Files, read_records
 from specmeter.warehouse.store.manifest import Manifest, Segment
 
@@ -25,22 +31,17 @@ def recent(records: pa.Table, pruned_before: dt.datetime | None) -> pa.Table:
     return records.filter(pc.field("ended_at") >= pruned_before - _MARGIN)
 
 
-def prune(work: Duck, store: Files, manifest: Manifest) -> None:
+def prune(work: Duck, store: Files, resolver: Resolver, manifest: Manifest) -> None:
     """Move `manifest` on to its horizon, which is the workspace's too. It then needs a rebuild."""
     assert manifest.pruned_before
-    stored = {
-        f"stored_{name}": store.relation(manifest, name) for name in ("calls", "totals", "marks")
-    }
+    stored = {f"stored_{name}": store.relation(manifest, name) for name in ("calls", "totals")}
     edge = manifest.pruned_before - _MARGIN
     # The points stay, as baselines for the series that go on.
     totals = f"""
         select * replace (-row_number() over () as seq)
         from stored_totals where ended_at < {literal(edge)}
     """
-    still_needed = over(
-        model("incremental/still_needed"), stored_records=store.records(manifest), **stored
-    )
-    needed = work.run(still_needed, {"edge": edge}).fetchnumpy()["seq"]
+    needed = _still_needed(work, store, resolver, manifest, edge)
     manifest.archive = {
         "calls": store.write(work, "calls", over(model("incremental/pruned_calls"), **stored))[0],
         "totals": store.write(work, "totals", over(totals, **stored))[0],
@@ -57,6 +58,26 @@ def prune(work: Duck, store: Files, manifest: Manifest) -> None:
                 Segment(segment.first, segment.end, {"records": store.write_records(kept)})
             )
     manifest.segments = segments
+
+
+def _still_needed(
+    engine: Duck, store: Files, resolver: Resolver, manifest: Manifest, edge: dt.datetime
+) -> pa.Array:
+    """The records that those from `edge` on are resolved with, such as the rest of their trace."""
+    earlier, later = [], []
+    for segment in manifest.segments:
+        ends = pq.read_table(store.folder / segment.files["records"], columns=["ended_at"])[0]
+        earlier += [segment] if pc.min(ends).as_py() < edge else []
+        later += [segment] if pc.max(ends).as_py() >= edge else []
+    doomed, needed = replace(manifest, segments=earlier), []
+    for segment in later if earlier else ():
+        records = store.read_fields(segment.files["records"]).filter(pc.field("ended_at") >= edge)
+        with contextlib.closing(engine.branch()) as work:
+            staging.stage(work, store, resolver, doomed, index.numbered(records, manifest.end))
+            work.scan("stored_marks", store.paths(manifest, "marks"))
+            marks = model("incremental/relevant_marks")
+            needed.append(work.run(f"from restaged union select seq from ({marks})").fetchnumpy())
+    return pa.chunked_array([each["seq"] for each in needed], pa.int64()).combine_chunks()
 
 
 def carry_over(work: Duck, store: Files, manifest: Manifest) -> None:

@@ -117,7 +117,7 @@ class Writer:
         new = copy.deepcopy(self._manifest)
         new.pruned_before = max(before, new.pruned_before or before)
         self._resolver.decide(new)
-        pruning.prune(self._engine, self._store, new)
+        pruning.prune(self._engine, self._store, self._resolver, new)
         self.rebuild(new)
 
     def compact(self) -> None:
