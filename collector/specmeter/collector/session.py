@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specmeter.collector import derivation, dialects
-from specmeter.collector.batches import Batches, Work
+from specmeter.collector.batches import Batches
 from specmeter.collector.decoder import Decoder
 from specmeter.warehouse import inbox, jobs, settings
 from specmeter.warehouse.budgets.spending import Spending
@@ -51,11 +51,12 @@ class Session(contextlib.AbstractContextManager["Session"]):
         self._is_stale = False
         self._decoder = Decoder(home)
         self._batches = Batches(home, self._decoder)
-        # With a backlog, one batch is resolved while the last is finished and the next decoded.
-        self._resolver = ThreadPoolExecutor(1)
-        self._ahead: _Started | None = None
+        # With a backlog, the next batch is decoded and resolved while this one is finished.
+        self._taker, self._resolver = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._ahead: Future[_Started | None] | None = None
 
     def __exit__(self, *_: object) -> None:
+        self._taker.shutdown()
         self._resolver.shutdown()
         self._decoder.close()
         self._writer.close()
@@ -70,14 +71,13 @@ class Session(contextlib.AbstractContextManager["Session"]):
             self._read_settings()
         if not self._ahead:
             self._reopen_if_stale()
-        if not (started := self._ahead or self._start(self._take(), None)):
+        started, self._ahead = self._ahead.result() if self._ahead else self._start(None), None
+        if not started:
             return False
-        self._ahead = None
         if isinstance(started.task, Future):
-            following = self._take() if self.is_behind and not self._is_stale else None
-            begun = started.task.result()
-            self._ahead, following = self._start(following, begun), None
-            if begun:
+            if self.is_behind and not self._is_stale:
+                self._ahead = self._taker.submit(self._start, started.task)
+            if begun := started.task.result():
                 self._writer.finish(begun)
         else:
             self._do(started.task)
@@ -95,15 +95,14 @@ class Session(contextlib.AbstractContextManager["Session"]):
             inbox.sweep(self._home)
             self._swept_at = time.monotonic()
 
-    def _start(self, work: Work | None, after: Begun | None) -> _Started | None:
-        if work is None:
+    def _start(self, before: Future[Begun | None] | None) -> _Started | None:
+        """Take what is oldest. A batch begins once the one `before` it has."""
+        if (work := self._batches.take(self._settings.content.keep)) is None:
             return None
         if isinstance(work.content, jobs.Job):
             return _Started(work.paths, work.content)
+        after = before.result() if before else None
         return _Started(work.paths, self._resolver.submit(self._writer.begin, work.content, after))
-
-    def _take(self) -> Work | None:
-        return self._batches.take(self._settings.content.keep)
 
     def _open(self) -> Writer:
         writer = open_writer(self._home, self._settings)

@@ -2,7 +2,7 @@
 -- the report at `partner_seq`; without one, it adds up those beneath it.
 with
 
-reports as (
+reports as not materialized (
     select
         staged.seq,
         staged.kind,

@@ -53,7 +53,7 @@ responses as (
     having min(own_id) = max(own_id)
 ),
 
-named as (
+named as not materialized (
     select
         reports.*,
         coalesce(reports.own_id, responses.own_id) is not null as has_id,
@@ -72,7 +72,7 @@ uses as (
         min(all_input) as all_input,
         min(all_output) as all_output
     from named
-    where id is not null
+    where id in (select id from named group by id having count(*) > 1)
     group by id, source
 ),
 
