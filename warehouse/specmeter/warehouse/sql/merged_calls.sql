@@ -26,8 +26,8 @@ reports as not materialized (
         staged.branch = attributed.branch as has_own_branch,
         staged.role = 'agent' as is_agent_total
     from staged
-    inner join ranked on staged.seq = ranked.seq
-    inner join attributed on staged.seq = attributed.seq
+    inner join (attributed inner join ranked on attributed.seq = ranked.seq)
+        on staged.seq = attributed.seq
     where staged.kind = 'call'
 ),
 

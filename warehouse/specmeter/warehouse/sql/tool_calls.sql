@@ -16,8 +16,8 @@ reports as not materialized (
         attributed.spec_rank,
         attributed.agent_rank
     from staged
-    inner join ranked on staged.seq = ranked.seq
-    inner join attributed on staged.seq = attributed.seq
+    inner join (attributed inner join ranked on attributed.seq = ranked.seq)
+        on staged.seq = attributed.seq
     where staged.kind = 'tool'
 ),
 
