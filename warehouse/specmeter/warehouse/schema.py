@@ -45,7 +45,12 @@ def relation(name: str) -> Relation:
 def comment(connection: duckdb.DuckDBPyConnection, relation: Relation, kind: str) -> None:
     """Describe the table or view `relation`, and each of its columns, in the current database."""
     statements = [f"comment on {kind} {relation.name} is {literal(relation.comment)}"]
-    for column in connection.table(relation.name).columns:
+    # Unlike the relation itself, the catalog gives a view's columns without planning it again.
+    found = connection.execute(f"""
+        select column_name from duckdb_columns()
+        where database_name = current_database() and table_name = {literal(relation.name)}
+    """)
+    for (column,) in found.fetchall():
         text = literal(relation.column_comments[column])
         statements.append(f'comment on column {relation.name}."{column}" is {text}')
     connection.execute(";".join(statements))

@@ -19,8 +19,8 @@ from specmeter.warehouse.home import Home
 
 __all__ = ["INBOX_BYTES", "find", "read", "watch"]
 
-# How much may wait for the loader before reading pauses. Its memory grows with this.
-INBOX_BYTES = 24 << 20
+# How much may wait for the loader before reading pauses: a few full batches.
+INBOX_BYTES = 256 << 20
 _POLL_SECONDS = 2.0
 _RETRY_SECONDS = 30.0
 # Looking for changes gets this share of a core, however many files there are.
