@@ -12,6 +12,7 @@ from specmeter.warehouse import inbox, jobs, reader
 from specmeter.warehouse.backup import backup
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.store import manifest
 from tests.support import finance, numbered
 from tests.support.numbered import assert_loaded_once
 from tests.support.server import environment, serve
@@ -68,14 +69,15 @@ def test_a_backup_mends_its_own_damage_and_takes_in_none(warehouse, home, tmp_pa
     warehouse.load(batch(0))
     backup(home, copy := tmp_path / "copy")
 
-    for path in Home(copy).data.iterdir():
-        path.write_bytes(b"torn")
+    for path in Home(copy).data.glob("*.parquet"):
+        path.write_bytes(path.read_bytes()[:-400] + b"\xff" * 392 + path.read_bytes()[-8:])
+    (home.data / manifest.load(home).parts("calls")[0]).unlink()
     backup(home, copy)
     assert_loaded_once(restored(copy), [0])
 
     for path in home.data.glob("records-*"):
         path.write_bytes(b"torn")
-    with pytest.raises(SpecmeterError, match=r"records-.* is damaged"):
+    with pytest.raises(SpecmeterError, match=r"records-.* cannot be read"):
         backup(home, tmp_path / "new")
 
 
@@ -83,7 +85,7 @@ def test_a_home_restored_for_a_drill_does_not_replace_a_newer_backup(warehouse, 
     warehouse.load(batch(0))
     backup(home, copy := tmp_path / "copy")
     drill = restored(copy)
-    warehouse.load(batch(1))
+    warehouse.load(batch(1)).do(jobs.Prune(dt.datetime.fromisoformat("2027-01-01")))
     backup(home, copy)
 
     with pytest.raises(SpecmeterError, match="holds newer data"):

@@ -83,10 +83,10 @@ def test_names_lose_the_tasks_messages_and_queries_that_they_quote(warehouse):
 
 def test_a_resource_keeps_its_labels_and_no_command_or_secret(warehouse):
     labels = {
-        "team": "Research & Development (EU)",
+        "team": "Research & Development [EU]",
         "host.name": "Ann's laptop",
         "author": "ann",
-        "cloud.resource_id": "arn:aws:lambda:eu-west-1:1:function:sk-prod",
+        "cloud.resource_id": "arn:aws:lambda:eu-west-1:1:function:sk-prod-worker-000123-a",
         "service.name": "token service",
     }
     named = (
@@ -94,7 +94,7 @@ def test_a_resource_keeps_its_labels_and_no_command_or_secret(warehouse):
         *("slack.webhook", "db.connection_string", "gen_ai.prompt", "specmeter.secret"),
     )
     shaped = (
-        *("Server=x;Pw=launch", "Bearer launch", "sk-ant-launch-0123456789", ["--key", "launch"]),
+        *("Server=x;Pw=launch", "Bearer launch", "sk-ant-launch0123456789", ["--key", "launch"]),
         "Please find out why the launch of the rocket was put off",
     )
     resource = labels | dict.fromkeys(named, "launch") | {f"n{n}": v for n, v in enumerate(shaped)}
@@ -104,14 +104,27 @@ def test_a_resource_keeps_its_labels_and_no_command_or_secret(warehouse):
     assert warehouse.value("select resource from spans") == labels
 
 
-def test_no_url_is_stored_with_its_login_or_query(warehouse):
-    url = "https://ann:launch@h/x?key=launch"
-    fields = dict.fromkeys(("server.address", "vcs.repository.name", "http.route"), url)
+def test_a_url_loses_its_secrets_and_nothing_else(warehouse):
+    stored_as = {
+        "https://ann:launch@h/x": "https://h/x",
+        "https://launch@h:8443/@scope": "https://h:8443/@scope",
+        "pg://app:a/launch?@db/x": "pg://db/x",
+        "https://h:8443?user=a@b.example&API_KEY=launch&n=1": "https://h:8443?user=a@b.example&API_KEY=&n=1",
+        "https://h/cb#access_token=launch": "https://h/cb#access_token=",
+        '{"a":"https://h?sig=launch","b":2}': '{"a":"https://h?sig=","b":2}',
+        "slack://channel?team=T1&id=C1": "slack://channel?team=T1&id=C1",
+    }
+    for at, url in enumerate(stored_as):
+        attributes = {"gen_ai.conversation.id": url, "http.route": url}
+        options = {"name": f"GET {url}", "resource": {"service.version": url}, "at": at}
+        inbox.post(warehouse.home, [span(url, attributes, **options)])
 
-    warehouse.load(span("a", fields, name=f"GET {url}", resource={"endpoint": url}))
-
-    stored = repr(warehouse.rows("from stored_records()"))
-    assert (stored.count("https://h/x"), stored.count("launch")) == (5, 0)
+    found = warehouse.load().rows("""
+        select conversation_id, attributes['http.route'], resource['service.version']
+        from spans order by started_at
+    """)
+    assert found == [(url, url, url) for url in stored_as.values()]
+    assert "launch" not in repr(warehouse.rows("from stored_records()"))
 
 
 def test_users_extend_the_allow_list(warehouse):

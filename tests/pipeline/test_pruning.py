@@ -5,6 +5,7 @@ import random
 
 import pytest
 
+from specmeter.collector import decoding
 from specmeter.instrumentation import names
 from specmeter.warehouse import jobs
 from tests.support import collisions, corpus, server, shell
@@ -42,8 +43,10 @@ def test_usage_stays_whole_through_a_rebuild_and_a_second_import(warehouse):
 @pytest.mark.parametrize("seed", range(2))
 def test_no_horizon_changes_the_usage_of_records_that_collide(warehouse, seed):
     records = collisions.records(random.Random(seed))
-    for start in range(3):
-        warehouse.load(*records[start::3])
+    # Some segments hold only what is pruned, some only what stays, and some both.
+    records.sort(key=lambda record: decoding.decode([record])["ended_at"][0].value)
+    for start in range(0, len(records), 300):
+        warehouse.load(*records[start : start + 300])
     before, events = warehouse.rows(USAGE), warehouse.value("select count(*) from events")
 
     for hours in (1, 3):
@@ -71,6 +74,24 @@ def test_a_conversation_goes_on_across_the_horizon(warehouse):
         "select spec_id, sum(calls), sum(output_tokens) from usage group by all order by all"
     ) == [("SPEC-A-001", 3, 750), (None, 1, 7)]
     assert warehouse.value("select count(*) from calls") == 2
+
+
+def test_a_later_switch_of_branch_keeps_no_point_beside_its_archived_self(warehouse):
+    def on(branch, at):
+        where = {names.CONVERSATION_ID: "s", names.BRANCH: branch}
+        return event(names.CONTEXT_EVENT, where, at=at, scope=f"{names.HOOK_SCOPE}.claude-code")
+
+    def added(at, value):
+        attributes = {"session.id": "s", "model": SONNET, "type": "output"}
+        return point("claude_code.token.usage", attributes, value, at=at, scope=CLAUDE_CODE)
+
+    warehouse.load(on("a", 0), request(1, 100), added(2, 100))
+    warehouse.load(on("b", DAY), request(DAY - 60, 200), added(DAY + 2, 200))
+
+    warehouse.do(jobs.Prune(MIDNIGHT))
+
+    assert warehouse.value("select sum(output_tokens) from usage") == 300
+    assert warehouse.value("select count(*) from metric_points") == 1
 
 
 def test_a_series_that_goes_on_loses_nothing_to_its_pruned_remainders(warehouse):

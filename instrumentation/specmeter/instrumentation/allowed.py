@@ -61,11 +61,16 @@ _DOUBTFUL_KEY = re.compile(
     r"|key(?![a-z])|webhook|dsn|connection.?string|command|cmd|args|prompt|instruction|message"
 )
 _DOUBTFUL_VALUE = re.compile(
-    r'[="{\[\n]|(\s+\S+){8}|(?i:^(bearer|basic) )'
-    r"|\b([spr]k[-_]|gh[opsur]_|github_pat_|glpat-|hf_|xox\w-|AKIA|ASIA|AIza|eyJ)[\w-]{16}"
+    r'[="\n]|(\s+\S+){8}|(?i:^(bearer|basic) )'
+    r"|\b([spr]k[-_]|gh[opsur]_|github_pat_|glpat-|hf_|xox\w-|AKIA|ASIA|AIza|eyJ)[\w-]*\w{16}"
 )
-# For `re` and RE2 alike: a URL with its login and query, and the URL without them.
-URL, BARE_URL = r"://(?:[^/\s]*@)?([^\s?]*)(?:\?\S*)?", r"://\1"
+# For `re` and RE2 alike: a URL's login, whose password may hold anything but is no port, or a
+# parameter named like a secret; and what is left of either.
+URL_SECRET = (
+    r"(://)(?:[^/\s?#:@]*:\d*[^\d\s/?#@][^\s@]{0,256}@)?(?:[^/\s?#]*@)?"
+    r'|(?i:([?&#][\w.-]{0,32}(?:key|token|secret|passw|pwd|sig|auth)[\w.-]{0,32}=))[^\s&#"]*'
+)
+URL_REST = r"\1\2"
 
 
 def is_kept(key: str, extra: Sequence[str] = ()) -> bool:
@@ -91,8 +96,8 @@ def is_kept_on_resource(key: str, text: str, extra: Sequence[str] = ()) -> bool:
 
 
 def bare(text: str) -> str:
-    """`text` less the logins and queries of its URLs."""
-    return re.sub(URL, BARE_URL, text)
+    """`text` less the secrets in its URLs."""
+    return re.sub(URL_SECRET, URL_REST, text) if "://" in text else text
 
 
 def label(name: str) -> str:

@@ -11,7 +11,6 @@ from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
 from specmeter.warehouse.store.files import Files, opens
-from specmeter.warehouse.store.manifest import Manifest
 
 
 def backup(home: Home, path: Path) -> int:
@@ -28,14 +27,15 @@ def backup(home: Home, path: Path) -> int:
     with filelock.FileLock(home.path / "backup.lock"):
         _claim(home, copy)
         stored = manifest.load(home)
-        if copy.manifest.exists() and _is_ahead(manifest.load(copy), stored):
+        # A home that was restored for a drill shares the lineage, but falls behind.
+        if copy.manifest.exists() and manifest.load(copy).progress > stored.progress:
             raise SpecmeterError(
                 f"{copy.path} holds newer data than {home.path}. Restore it, or name a new folder."
             )
         names = set(stored.names())
-        lacking = [name for name in names if not opens(copy.data / name)]
-        Files(home).is_whole(stored, lacking)
-        sources = [home.data / name for name in lacking]
+        lacking = {name for name in names if not opens(copy.data / name)}
+        # The restored home derives a damaged file again.
+        sources = [home.data / name for name in lacking - Files(home).damaged(stored, lacking)]
         sources += filter(Path.exists, (home.settings, home.price_table))
         size = sum(_copy(source, copy.path / source.relative_to(home.path)) for source in sources)
         durable.sync(copy.data)
@@ -66,15 +66,6 @@ def _claim(home: Home, copy: Home) -> None:
             "Restore it, or name a new folder."
         )
     copy.create()
-
-
-def _is_ahead(kept: Manifest, stored: Manifest) -> bool:
-    """Whether the home is an earlier state of its own backup, as one restored for a drill is."""
-    return (
-        (kept.end > stored.end and kept.pruned_before == stored.pruned_before)
-        or len(kept.assignments) > len(stored.assignments)
-        or any(len(names) > len(stored.ledgers.get(n, ())) for n, names in kept.ledgers.items())
-    )
 
 
 def _copy(source: Path, target: Path) -> int:

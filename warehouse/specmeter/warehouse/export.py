@@ -30,7 +30,7 @@ def export(home: Home, path: Path, kind: str | None, names: Sequence[str]) -> di
     relations = _chosen(names or (["usage"] if is_one_file else []))
     if is_one_file and len(relations) > 1:
         raise SpecmeterError(f"{path} can hold one relation; name a folder and give --format.")
-    if path.resolve() == home.warehouse or home.data in path.resolve().parents:
+    if path.resolve() == home.warehouse.resolve() or home.data.resolve() in path.resolve().parents:
         raise SpecmeterError(f"{path} belongs to the warehouse itself; export somewhere else.")
 
     if kind == "duckdb" and path.exists() and not _is_an_export(path):

@@ -10,7 +10,6 @@ import datetime as dt
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from msgspec.structs import replace
 
 from specmeter.warehouse import staging
 from specmeter.warehouse.duck import Duck
@@ -69,11 +68,12 @@ def _still_needed(
         ends = pq.read_table(store.folder / segment.files["records"], columns=["ended_at"])[0]
         earlier += [segment] if pc.min(ends).as_py() < edge else []
         later += [segment] if pc.max(ends).as_py() >= edge else []
-    doomed, needed = replace(manifest, segments=earlier), []
+    needed = []
     for segment in later if earlier else ():
         records = store.read_fields(segment.files["records"]).filter(pc.field("ended_at") >= edge)
         with contextlib.closing(engine.branch()) as work:
-            staging.stage(work, store, resolver, doomed, index.numbered(records, manifest.end))
+            resent = index.numbered(records, manifest.end)
+            staging.stage(work, store, resolver, manifest, resent, among=earlier)
             work.scan("stored_marks", store.paths(manifest, "marks"))
             marks = model("incremental/relevant_marks")
             needed.append(work.run(f"from restaged union select seq from ({marks})").fetchnumpy())

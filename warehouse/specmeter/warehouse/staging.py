@@ -1,7 +1,7 @@
 """Stages new records together with the stored ones that they can affect, and no others."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,13 +12,21 @@ from specmeter.warehouse.engine import model
 from specmeter.warehouse.resolver import Resolver
 from specmeter.warehouse.store import index
 from specmeter.warehouse.store.files import Files
-from specmeter.warehouse.store.manifest import Manifest
+from specmeter.warehouse.store.manifest import Manifest, Segment
 
 
 def stage(
-    work: Duck, store: Files, resolver: Resolver, stored: Manifest, records: pa.Table
+    work: Duck,
+    store: Files,
+    resolver: Resolver,
+    stored: Manifest,
+    records: pa.Table,
+    among: Sequence[Segment] = (),
 ) -> tuple[pa.Table, index.Keys, pa.Table]:
-    """Make `staged` and `restaged`. Gives the new records, their keys and the related records."""
+    """Make `staged` and `restaged`. Gives the new records, their keys and the related records.
+
+    Those are sought `among` these segments, by default all.
+    """
     with _as_records(work, resolver, records):
         work.build("staged")
     arrived = index.keys(work, "from staged")
@@ -28,7 +36,7 @@ def stage(
         work.scan("stored_marks", store.paths(stored, "marks"))
         names = work.run(model("incremental/disturbed")).fetchnumpy()["name"]
     related = index.related(
-        lambda found: keys(work, resolver, found), store, stored.segments, arrived, names
+        lambda found: keys(work, resolver, found), store, among or stored.segments, arrived, names
     )
     if len(related):
         with _as_records(work, resolver, related):

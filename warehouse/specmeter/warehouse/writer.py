@@ -83,6 +83,7 @@ class Writer:
         """Publish all that follows from a batch."""
         new = copy.deepcopy(self._manifest)
         self._pipeline.finish(new, begun)
+        new.progress += begun.segment.end - begun.segment.first
         self._commit(new)
 
     def merge(
@@ -109,8 +110,10 @@ class Writer:
             rebuild.run(spark, job, chunks, self._resolver, lambda: self._store_inputs(new))
         else:
             self._pipeline.run(new, ((chunk.read(), None) for chunk in chunks))
+        news = self._size(new) - self._size(old)
+        new.progress += news
         self._commit(new)
-        return self._size(new) - self._size(old)
+        return news
 
     def prune(self, before: dt.datetime) -> None:
         """Delete the evidence from before a time, and keep its totals."""
@@ -154,6 +157,7 @@ class Writer:
                 shutil.copyfile(self._home.inbox / attachment, self._store.folder / name)
                 durable.sync(self._store.folder / name)
                 new.ledgers[ledger].append(name)
+                new.progress += 1
         self._resolver.learn_models(self._engine, self._priced_ledgers(new))
         self._commit(new)
         for attachment in attachments.values():
@@ -172,6 +176,7 @@ class Writer:
 
     def _reassign(self, assignments: list[Assignment], changed: str) -> None:
         new = replace(copy.deepcopy(self._manifest), assignments=assignments)
+        new.progress += 1
         self._resolver.decide(new)
         assignable = over(
             model("incremental/assignable"),
@@ -194,7 +199,7 @@ class Writer:
     def _resume(self) -> bool:
         """Go on from the stored results, if they are current and whole."""
         stored = self._manifest
-        if stored.derivation != self.derivation or not self._store.is_whole(stored):
+        if stored.derivation != self.derivation or self._store.damaged(stored, stored.names()):
             return False
         self._resolver.decide(stored)
         for name in _PRICE_TABLES:

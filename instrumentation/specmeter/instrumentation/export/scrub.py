@@ -79,7 +79,7 @@ def _name(name: str, scope: str, kept: Mapping[str, Any]) -> str:
 
 
 def _bare(value: Any) -> Any:
-    return allowed.bare(value) if isinstance(value, str) and "://" in value else value
+    return allowed.bare(value) if isinstance(value, str) else value
 
 
 def _without_state(context: SpanContext) -> SpanContext:

@@ -76,7 +76,7 @@ def opens(path: Path) -> bool:
             np.load(path, mmap_mode="r")
         else:
             duckdb.connect(path, read_only=True).close()
-    except (FileNotFoundError, ValueError, EOFError, duckdb.Error):
+    except (OSError, ValueError, EOFError, duckdb.Error):
         return False
     return True
 
@@ -143,8 +143,8 @@ class Files:
             path.chmod(0o440)
         replaced, link = self._published(), self._home.scratch / self._home.warehouse.name
         link.symlink_to(path.relative_to(self._home.path))
-        link.replace(self._home.warehouse)
         self._uncommitted.discard(path.name)
+        link.replace(self._home.warehouse)
         self._retire([replaced])
 
     def write_records(self, records: pa.Table) -> str:
@@ -177,20 +177,19 @@ class Files:
             rows = work.value(f"copy ({select}) to {engine.literal(path)} ({_DERIVED_FORMAT})")
         return path.name, rows
 
-    def is_whole(self, manifest: Manifest, names: Iterable[str] | None = None) -> bool:
-        """Whether its files, or these of them, can be opened. Evidence that cannot is an error."""
+    def damaged(self, manifest: Manifest, names: Iterable[str]) -> set[str]:
+        """The derived files among `names` that cannot be opened. Such evidence is an error."""
         kept = {
             *manifest.parts("records"),
             *manifest.archive.values(),
             *itertools.chain(*manifest.ledgers.values()),
         }
-        checked = manifest.names() if names is None else names
-        damaged = {name for name in checked if not opens(self.folder / name)}
+        damaged = {name for name in names if not opens(self.folder / name)}
         if lost := sorted(damaged & kept):
             raise SpecmeterError(
-                f"{self.folder / lost[0]} is damaged or missing; copy it back from a backup."
+                f"{self.folder / lost[0]} cannot be read; copy it back from a backup."
             )
-        return not damaged
+        return damaged
 
     def hand_over(self, old: Manifest, new: Manifest) -> None:
         """Call before `new` is saved in place of `old`."""

@@ -57,6 +57,8 @@ class Manifest(msgspec.Struct):
     # Relation -> the file that stands for what was pruned.
     archive: dict[str, str] = {}
     pruned_before: dt.datetime | None = None
+    # It rises with all that is taken in or decided, and with nothing else.
+    progress: int = 0
 
     @property
     def end(self) -> int:
