@@ -1,11 +1,13 @@
 """What is kept of a record, and what is not."""
 
 import contextlib
+import multiprocessing.spawn
+from concurrent.futures import BrokenExecutor
 
 import pytest
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 
-from specmeter.collector import otlp
+from specmeter.collector import loader, otlp
 from specmeter.collector.batches import Batches
 from specmeter.collector.decoder import Decoder
 from specmeter.warehouse import inbox, reader
@@ -191,6 +193,18 @@ def test_a_request_that_crashes_the_process_is_set_aside_at_the_next_start(home,
     found = "select (select sum(output_tokens) from usage), (select count(*) from set_aside)"
     assert reader.query(home, found).rows == [(3, 1)]
     assert home.crashes.read_text() == ""
+
+
+def test_no_request_is_set_aside_because_the_decoders_own_process_cannot_start(home, monkeypatch):
+    home.crashes.write_text("Fatal Python error: Segmentation fault")
+    waiting = inbox.post(home, [span("a", usage(10, 1))])
+    monkeypatch.setattr(multiprocessing.spawn, "get_command_line", lambda **_: ["python", "-c", ""])
+
+    with pytest.raises(BrokenExecutor):
+        loader.drain(home)
+
+    assert waiting.exists()
+    assert reader.query(home, "from set_aside").rows == []
 
 
 def test_a_batch_of_tiny_records_is_bounded_by_their_number(home):

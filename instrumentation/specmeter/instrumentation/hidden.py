@@ -67,9 +67,11 @@ def _usage(usage: object) -> Facts:
 
 def _counts(document: object, depth: int) -> Iterator[tuple[str, int]]:
     for key, value in document.items() if isinstance(document, dict) and depth else ():
-        if isinstance(key, str) and _USAGE_KEY.fullmatch(key):
-            if type(value) is int:
-                yield key, value
+        if type(value) not in (int, dict) or not (type(key) is str and _USAGE_KEY.fullmatch(key)):
+            continue
+        if type(value) is int:
+            yield key, value
+        else:
             yield from ((f"{key}.{path}", count) for path, count in _counts(value, depth - 1))
 
 
