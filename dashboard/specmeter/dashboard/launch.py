@@ -1,7 +1,7 @@
 """Runs Streamlit so that it is reachable from loopback alone, and reaches nothing itself."""
 
 from streamlit import net_util
-from streamlit.web import cli
+from streamlit.web import bootstrap, cli
 from streamlit.web.server.starlette import starlette_websocket
 
 from specmeter.dashboard import APP, HOST, theme
@@ -38,6 +38,8 @@ def run(port: int) -> None:
     vars(starlette_websocket)["is_url_from_allowed_origins"] = lambda _: False
     # No setting stops these look-ups, which any web page can set off with a foreign Origin.
     net_util.get_external_ip = net_util.get_internal_ip = lambda: None  # type: ignore[assignment]
+    # No setting stops it from polling its own settings, which is a third of an idle server's CPU.
+    vars(bootstrap)["_install_config_watchers"] = lambda _: None
     looks = [f"--theme.{option}={value}" for option, value in theme.OPTIONS.items()]
     flags = [f"--server.port={port}", *_FLAGS, *looks]
     cli.main(["run", str(APP.with_name("served.py")), *flags], prog_name="streamlit")

@@ -29,7 +29,7 @@ _HASH = np.uint64(2**64 - 2**20)
 _NAMELESS = np.uint64(0x9E3779B97F4A7C00)
 _FINGERPRINTS = ("fingerprint", "next_fingerprint")
 # For so many keys, one pass over an index through a sieve beats a search for each.
-_MANY_KEYS, _SIEVE_BITS = 4000, 24
+_MANY_KEYS, _SIEVE_BITS = 4000, 23
 _RECORDS_AT_ONCE = 100_000
 _SHARED = ("trace", "record", "id", "request")
 
