@@ -30,8 +30,6 @@ class Duck(Workspace):
                 **OFFLINE,
                 # Two batches are at work at once, and a query gains little from a second thread.
                 "threads": max(1, (os.cpu_count() or 1) // 2),
-                # A query then goes on while its caller waits for the GIL, which decoding holds.
-                "external_threads": 0,
                 "temp_directory": str(scratch),
                 "preserve_insertion_order": False,
                 "enable_external_file_cache": False,
