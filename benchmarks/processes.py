@@ -23,7 +23,7 @@ def cpu_seconds(pid: int) -> float:
 
 def written_bytes(pid: int) -> int:
     """What was bound for a disk. A file system's own journal is not counted."""
-    return _total(pid, "io", "write_bytes")
+    return _total(tree(pid), "io", "write_bytes")
 
 
 @contextlib.contextmanager
@@ -33,7 +33,10 @@ def sampling_memory(pid: int, every: float = 0.1) -> Iterator[list[int]]:
 
     def sample() -> None:
         while not sizes or not done.wait(every):
-            sizes.append(1024 * _total(pid, "status", "VmRSS"))
+            # Listing the tree reads a file for each thread, on the cores that are being measured.
+            if len(sizes) % 10 == 0:
+                members = tree(pid)
+            sizes.append(1024 * _total(members, "status", "VmRSS"))
 
     sampler = threading.Thread(target=sample)
     sampler.start()
@@ -50,6 +53,6 @@ def ended_cpu_seconds() -> float:
     return usage.ru_utime + usage.ru_stime
 
 
-def _total(pid: int, topic: str, name: str) -> int:
-    found = [about(each, topic).partition(f"\n{name}:")[2] for each in tree(pid)]
+def _total(pids: list[int], topic: str, name: str) -> int:
+    found = [about(each, topic).partition(f"\n{name}:")[2] for each in pids]
     return sum(int(text.split()[0]) for text in found if text)

@@ -41,7 +41,7 @@ def each_distinct(array: pa.Array, function: Callable[[Any], Any], kind: pa.Data
 def as_stored(text: pa.Array) -> pa.Array:
     """`text` within the size limit, and less the secrets in its URLs."""
     # One search of all its bytes is far faster than a pattern, and seldom finds any.
-    if b"://" in text.buffers()[-1].to_pybytes():
+    if b"://" in bytes(text.buffers()[-1] or b""):
         text = pc.replace_substring_regex(text, allowed.URL_SECRET, allowed.URL_REST)
     if (pc.max(pc.binary_length(text)).as_py() or 0) <= senders.MAX_TEXT:
         return text
