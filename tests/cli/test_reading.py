@@ -14,6 +14,7 @@ from specmeter.warehouse import inbox, reader, reports
 from specmeter.warehouse.home import Home
 from tests.support import corpus, server, shell
 from tests.support.telemetry import span, usage
+from tests.support.work import Thread
 
 HOSTILE = "=cmd|' /C calc'!A0\x1b[2J"
 HOUR = 3600
@@ -234,6 +235,17 @@ def test_under_a_flat_plan_report_shows_the_value_of_each_row(specmeter, home):
 
     row = dict(zip(heading.split(), first.split(), strict=True))
     assert (row["spec_id"], row["cost_usd"], row["list_usd"]) == ("SPEC-B-001", "0.00", "0.4000")
+
+
+def test_under_a_flat_plan_tools_and_advice_show_list_values(specmeter, home):
+    home.settings.write_text('[[billing]]\naccount = "seats"\nplan = "Claude Max"')
+    inbox.post(home, Thread().turn().tool("dump", 58_000).turn(70_000).requests)
+
+    # The result is sent once, at $2 a million tokens; 50,000 of them are too many.
+    _, heading, _, row, *_ = specmeter("tools", "tools", "--agent", "coder").splitlines()
+    assert (heading.split()[-2:], row.split()[-1]) == (["risk", "plan_carried_usd"], "0.1160")
+    advice = specmeter("advise", "--agent", "coder")
+    assert "1 finding, worth $0.1000 at list price under flat plans." in advice
 
 
 def test_doctor_says_whether_a_server_is_running(tmp_path):

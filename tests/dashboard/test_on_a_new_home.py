@@ -13,6 +13,7 @@ from tests.support import corpus
 from tests.support.server import request as send
 from tests.support.server import serve
 from tests.support.telemetry import agent, span, tool, usage
+from tests.support.work import Thread
 
 # Markdown, HTML, a formula and a quote. Were it rendered, it would ask another port for an image.
 ODD = "**b** $x$ <img src=//127.0.0.1:9/a> ![](//127.0.0.1:9/b) o'clock"
@@ -99,6 +100,13 @@ def test_a_flat_plan_is_shown_at_list_price(chromium, home, tmp_path):
         tab.visit("Agents and models")
         (provider,) = tab.rows("Providers")
         assert (provider["list_usd"], "cost_usd" in provider) == ("0.8", False)
+
+        for request in Thread().turn().tool("dump", 58_000).turn(70_000).requests:
+            server.post(request.signal, request.body)
+        server.wait_until_loaded()
+        tab.open("tools")
+        (tool,) = tab.rows("Tools")
+        assert (tool["plan_carried_usd"], "carried_usd" in tool) == ("0.116", False)
         assert tab.faults() == []
         tab.page.close()
 

@@ -86,7 +86,7 @@ def test_loops_and_evaluations_under_a_flat_plan_have_their_list_value(warehouse
         *(span(f"t{n}", tool("get") | chat, at=9 * n + 2, error=True) for n in range(5)),
         event("gen_ai.evaluation.result", verdict | chat, at=60),
     )
-    assert valued("loops", "wasted_usd") == 2
+    assert valued("loops", "plan_wasted_usd") == 2
     assert valued("evaluations", "cost_per_pass_usd") == 5
 
 

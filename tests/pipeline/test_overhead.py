@@ -11,6 +11,8 @@ from specmeter.warehouse.reports import Filters
 from tests.support import corpus
 from tests.support.work import Thread, section
 
+PLAN = '[[billing]]\naccount = "max"\nplan = "Max"\n'
+
 
 def by(rows, key):
     return {row[key]: row for row in rows}
@@ -183,7 +185,12 @@ def test_response_overhead_is_a_finding_over_the_limit_and_when_there_is_enough(
     assert "1,000 tokens of notices and rules with 3,000 of data" in evidence
 
 
-def test_a_wasted_turn_is_saved_once(warehouse):
+@pytest.mark.parametrize(
+    ("settings", "worth", "nothing"),
+    [("", "saving_usd", "plan_list_usd"), (PLAN, "plan_list_usd", "saving_usd")],
+)
+def test_a_wasted_turn_is_saved_once(warehouse, settings, worth, nothing):
+    warehouse.configure(settings)
     loaded = digests.tools([padded("wiki")])
     thread = Thread().turn(100_000, **loaded).tool("dump", 58_000)
     for _ in range(10):
@@ -191,11 +198,29 @@ def test_a_wasted_turn_is_saved_once(warehouse):
     idle = [Thread(c).turn(**loaded) for c in "xy"]
     warehouse.load(*(r for each in [thread, *idle] for r in each.requests))
 
-    assert dict(warehouse.rows("select cause, saving_usd from work_findings")) == {
-        "no_progress": 7 * Decimal("0.201"),
-        "oversized_results": 3 * Decimal("0.1"),
-        "unused_server": (4 + 2) * Decimal("0.002"),
-    }
+    assert warehouse.rows(f"select cause, {worth}, {nothing} from findings order by rank") == [
+        ("no_progress", 7 * Decimal("0.201"), 0),
+        ("oversized_results", 3 * Decimal("0.1"), 0),
+        ("unused_server", (4 + 2) * Decimal("0.002"), 0),
+    ]
+
+
+def test_a_thread_that_moves_to_a_flat_plan_is_charged_in_part_and_valued_in_part(warehouse):
+    rule = f'{PLAN}spec = "SPEC-B-*"\n[[price]]\nmodel = "claude-*"\ndiscount_percent = 50\n'
+    covered = {names.SPEC_ID: "SPEC-B-001"}
+    lead = Thread(agent="main").turn().tool("read", 1000, **{names.TOOL_ORIGINAL_TOKENS: 4000})
+    lead.turn().turn(**covered).turn(**covered)
+    warehouse.configure(rule)
+    warehouse.load(*lead.requests, *Thread(agent="helper", at=2).turn(**covered).requests)
+
+    amounts = "carried_usd, plan_carried_usd, saved_usd, plan_saved_usd"
+    assert warehouse.rows(f"select {amounts} from tool_overhead") == [
+        tuple(map(Decimal, ("0.001", "0.004", "0.003", "0.012")))
+    ]
+    amounts = "lead_usd, run_usd, plan_lead_usd, plan_run_usd"
+    assert warehouse.rows(f"select {amounts} from delegations") == [
+        tuple(map(Decimal, ("0.021", "0.021", "0.042", "0.063")))
+    ]
 
 
 def test_absurd_sizes_stop_nothing_and_count_as_unknown(warehouse):

@@ -58,11 +58,12 @@ def show(names: Sequence[str], filters: "Filters", output_format: str) -> bool:
 
 def _for_people(rows: Rows) -> Rows:
     records = rows.records()
-    columns = [
-        name
-        for name in rows.columns
-        if name not in _LEFT_OUT and any(row[name] is not None for row in records)
-    ]
+    known = {name for row in records for name in row if row[name] is not None}
+    zeros = {name for name in known if name.endswith("_usd") and not any(r[name] for r in records)}
+    on_plans = {name for name in known if name.startswith("plan_")}
+    # A charge of nothing is worth showing, but not beside a value under flat plans.
+    shown = known - (zeros if on_plans - zeros else on_plans)
+    columns = [name for name in rows.columns if name in shown and name not in _LEFT_OUT]
     for row in records:
         # It is overhead to data, and a percentage would read as a share of the whole.
         if (ratio := row.get("overhead_ratio")) is not None:

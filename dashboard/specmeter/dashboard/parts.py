@@ -22,7 +22,7 @@ _SEARCHED_CALLS = 100_000
 
 
 def avoidable(where: DeltaGenerator, ranked: Result, measure: str, **options: Any) -> None:
-    """The sum of the findings of `spend.largest_findings`."""
+    """The sum of the findings of `findings.ranked`."""
     column = "total_usd" if measure == "cost_usd" else "total_list_usd"
     show.metric(where, ranked.row or {column: Decimal()}, column, label="Avoidable", **options)
 

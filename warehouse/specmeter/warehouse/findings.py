@@ -6,10 +6,11 @@ from specmeter.warehouse.reports import Filters
 
 
 def ranked(filters: Filters, most: int | None = None, *, totals: bool = False) -> str:
-    """The findings that pass, the largest first. `totals` adds the count and sum of them all."""
+    """The findings that pass, the largest first. `totals` adds the count and sums of them all."""
     misses = cache.narrowed("cache_misses", filters)
     of_cache = over(model("public/cache_findings"), cache_misses=misses)
-    sums = ", count(*) over () as findings, sum(saving_usd) over () as total_usd"
+    sums = """, count(*) over () as findings, sum(saving_usd) over () as total_usd,
+        sum(plan_list_usd) over () as total_list_usd"""
     inputs = {"cache_findings": f"({of_cache})", "work_findings": f"({work.findings(filters)})"}
     return f"""
         select *{sums if totals else ""}

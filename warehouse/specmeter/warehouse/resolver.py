@@ -154,6 +154,7 @@ class Resolver:
         calls = "from calls union all from earlier_calls"
         work.view("thread_calls", f"from ({calls}) where row_type in ('call', 'failed')")
         work.view("thread_tools", "from tool_calls union all from earlier_tool_calls")
+        work.view("cache_rates", model("public/cache_rates"))
         work.build(*(f"analyses/{step}" for step in subjects.STEPS))
 
 

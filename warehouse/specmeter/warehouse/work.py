@@ -27,7 +27,7 @@ _TIMES = {
 # These have no model or team. They take those of their conversation's calls.
 _BY_CONVERSATION = ("loaded_servers", "mcp_requests", "guardrail_decisions", "unapproved_calls")
 
-_DEAREST_TOOLS = "order by carried_usd desc nulls last, calls desc, mcp_server, tool"
+_DEAREST_TOOLS = "order by carried_usd desc, plan_carried_usd desc, calls desc, mcp_server, tool"
 _BY_SERVER = over(
     model("public/tool_overhead"),
     tool_usage="(select * replace (null as tool) from tool_usage where mcp_server is not null)",
@@ -53,7 +53,8 @@ SECTIONS = {
         "Kept out of the context by the MCP middleware and the diet",
         "tool_usage",
         """select spec_id, cast(sum(calls) as bigint) as calls,
-            cast(sum(saved_tokens) as bigint) as saved_tokens, sum(saved_usd) as saved_usd
+            cast(sum(saved_tokens) as bigint) as saved_tokens, sum(saved_usd) as saved_usd,
+            sum(plan_saved_usd) as plan_saved_usd
         from tool_usage where saved_tokens is not null
         group by spec_id order by saved_tokens desc, spec_id""",
     ),
@@ -69,9 +70,9 @@ SECTIONS = {
             count(*) filter (where calls = 0) as idle_conversations,
             cast(sum(calls) as bigint) as calls,
             cast(sum(definition_tokens) as bigint) as definition_tokens,
-            sum(definition_usd) as definition_usd
+            sum(definition_usd) as definition_usd, sum(plan_definition_usd) as plan_definition_usd
         from loaded_servers
-        group by mcp_server order by definition_usd desc nulls last, mcp_server""",
+        group by mcp_server order by definition_usd desc, plan_definition_usd desc, mcp_server""",
     ),
     "mcp": Section(
         "MCP requests",
@@ -96,15 +97,16 @@ SECTIONS = {
             max(fan_out) as fan_out,
             round(sum(run_tokens) / nullif(sum(lead_tokens), 0), 2) as token_multiplier,
             cast(sum(lead_wait_ms) as bigint) as lead_wait_ms,
-            sum(lead_usd) as lead_usd, sum(run_usd) as run_usd
-        from delegations group by agent order by run_usd desc nulls last, agent""",
+            sum(lead_usd) as lead_usd, sum(run_usd) as run_usd,
+            sum(plan_lead_usd) as plan_lead_usd, sum(plan_run_usd) as plan_run_usd
+        from delegations group by agent order by run_usd desc, plan_run_usd desc, agent""",
     ),
     "loops": Section(
         "Loops and stalls",
         "loops",
         """select started_at, spec_id, agent, cause, subject, turns, cost_usd, wasted_usd,
-            call_ids[1] as call_id
-        from loops order by wasted_usd desc nulls last, started_at, cause, call_id""",
+            plan_list_usd, plan_wasted_usd, call_ids[1] as call_id
+        from loops order by wasted_usd desc, plan_wasted_usd desc, started_at, cause, call_id""",
     ),
     "evaluations": Section(
         "Evaluations",

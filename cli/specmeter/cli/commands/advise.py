@@ -55,8 +55,10 @@ def command(top: int | None, what_if: str | None, filters: "Filters", output_for
         return
     for finding in found:
         click.echo("\n".join([*map(output.printable, _paragraph(finding)), ""]))
-    count, total = found[0]["findings"], found[0]["total_usd"]
+    count, total, covered = (found[0][c] for c in ("findings", "total_usd", "total_list_usd"))
     saving = f", worth ${usd(total)} together" if total else ""
+    if covered:
+        saving += f", {'and' if total else 'worth'} ${usd(covered)} at list price under flat plans"
     more = f" Use --top {count} for all." if count > len(found) else ""
     click.echo(f"{output.count(count, 'finding')}{saving}.{more}")
 

@@ -3,12 +3,12 @@
 import streamlit as st
 
 from specmeter.dashboard import data, parts, place, show
-from specmeter.warehouse.views import spend
+from specmeter.warehouse import findings
 
 SHOWN = 6
 
 filters, _ = show.usage_or_stop()
-ranked = data.query(spend.largest_findings(filters, 1000))
+ranked = data.query(findings.ranked(filters, 1000, totals=True))
 if ranked.row:
     left, right = st.columns(2)
     measure = show.measure(filters)

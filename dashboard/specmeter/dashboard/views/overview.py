@@ -3,7 +3,7 @@
 import streamlit as st
 
 from specmeter.dashboard import charts, data, parts, place, show, words
-from specmeter.warehouse import reports
+from specmeter.warehouse import findings, reports
 from specmeter.warehouse.finance import months
 from specmeter.warehouse.views import bills, flat_plans, spend
 
@@ -44,7 +44,7 @@ with right:
     charts.bars("Top SPECs", top, "spec_id", measure, opens=place.open_spec, caption=caption)
 
 # The slowest queries come last, so that the rest of the page does not wait for them.
-largest = data.query(spend.largest_findings(filters, 3))
+largest = data.query(findings.ranked(filters, 3, totals=True))
 count = largest.row.get("findings", 0)
 parts.avoidable(waste, largest, measure, **show.aside(f"{count:,} finding{'s' * (count != 1)}"))
 parts.findings("Largest findings", largest, 3)

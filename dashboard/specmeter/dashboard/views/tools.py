@@ -23,9 +23,8 @@ if names := place.opened(mcp_server="server", tool="tool"):
     )
     st.stop()
 
-# A flat plan charges nothing for results, but they still fill the context.
-measure = "carried_usd" if show.measure(filters) == "cost_usd" else "carried_tokens"
-hidden = {"result_tokens", "carried_tokens", "saved_tokens", "saved_usd"} - {measure}
+measure = "carried_usd" if show.measure(filters) == "cost_usd" else "plan_carried_usd"
+hidden = ("result_tokens", "carried_tokens", "saved_tokens", "saved_usd", "plan_saved_usd")
 results, servers, context = st.tabs(
     ["Tool results", "MCP servers", "Always loaded"], key="tab", bind="query-params"
 )

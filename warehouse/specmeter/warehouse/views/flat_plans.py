@@ -6,16 +6,6 @@ from typing import Any
 from specmeter.warehouse.engine import model, over
 
 _LISTED = "(select * replace (list_usd as cost_usd) from {})"
-_LOOPS = """(
-    select loops.* replace (wasted.list_usd as wasted_usd)
-    from loops
-    left join (
-        select call_ids, sum(list_usd) as list_usd
-        from (select call_ids, unnest(call_ids) as call_id from loops where wasted_usd is not null)
-        inner join stored_calls() using (call_id)
-        group by call_ids
-    ) as wasted using (call_ids)
-)"""
 
 
 def measure(total: Mapping[str, Any]) -> str:
@@ -24,7 +14,7 @@ def measure(total: Mapping[str, Any]) -> str:
 
 
 def valued(select: str, measure: str, relation: str = "usage_detail") -> str:
-    """`select`, taking `measure` for the cost in `relation`, as far as that can be derived."""
+    """`select`, taking `measure` for the cost in a `relation` that has no `plan_` amounts."""
     if measure == "cost_usd":
         return select
     match relation:
@@ -33,8 +23,6 @@ def valued(select: str, measure: str, relation: str = "usage_detail") -> str:
         case "attempts" | "evaluated_cases":
             calls = "stored_calls()"
             source = f"({model(f'public/{relation}').replace(calls, _LISTED.format(calls))})"
-        case "loops":
-            source = _LOOPS
         case _:
             return select
     return over(select, **{relation: source})

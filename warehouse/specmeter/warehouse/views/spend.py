@@ -3,7 +3,7 @@
 import dataclasses
 import datetime as dt
 
-from specmeter.warehouse import findings, reports
+from specmeter.warehouse import reports
 from specmeter.warehouse.budgets.accounts import RECENT
 from specmeter.warehouse.dimensions import COLUMNS, PERIODS
 from specmeter.warehouse.engine import literal, over
@@ -86,16 +86,6 @@ def forecast(filters: Filters, now: dt.datetime) -> str:
             ) as forecast_usd
         from usage_detail
         where {_undated(filters)} and quarter_hour >= {literal(min(start, now - RECENT))}
-    """
-
-
-def largest_findings(filters: Filters, most: int) -> str:
-    """SQL for the `most` largest findings, with the count and the sums of them all."""
-    return f"""
-        select *, sum(plan_list_usd) over () as total_list_usd
-        from ({findings.ranked(filters, totals=True)})
-        order by rank
-        limit {most:d}
     """
 
 

@@ -86,7 +86,9 @@ select
     cast(sum(metered_tokens) filter (where thread = lead) as bigint) as lead_tokens,
     cast(sum(metered_tokens) as bigint) as run_tokens,
     sum(cost_usd) filter (where thread = lead) as lead_usd,
-    sum(cost_usd) as run_usd
+    sum(cost_usd) as run_usd,
+    sum(plan_usd) filter (where thread = lead) as plan_lead_usd,
+    sum(plan_usd) as plan_run_usd
 from members
 inner join waits using (conversation)
 inner join names using (conversation)

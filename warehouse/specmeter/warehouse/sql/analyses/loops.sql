@@ -40,6 +40,7 @@ turns as (
         max(agent) as agent,
         max(tool) as tool,
         sum(cost_usd) filter (where is_turn) as cost_usd,
+        sum(plan_usd) filter (where is_turn) as plan_usd,
         bool_and(is_repeat) filter (where call_id is null) as is_repeat,
         -- A fruitless turn counts towards the cap as well.
         unnest(if(
@@ -74,8 +75,10 @@ circles as (
         if(is_fruitless, arg_max(tool, turn), null) as subject,
         count(*) as turns,
         sum(cost_usd) as cost_usd,
+        sum(plan_usd) as plan_list_usd,
         -- Three tries are fair.
         if(is_fruitless, list_sum(list(cost_usd order by turn)[4:]), null) as wasted_usd,
+        if(is_fruitless, list_sum(list(plan_usd order by turn)[4:]), null) as plan_wasted_usd,
         list(call_id order by turn)[if(is_fruitless, 4, 101):] as call_ids
     from stretches
     group by thread, is_fruitless, stretch

@@ -13,6 +13,7 @@ select
     count(call_id) as calls,
     count(*) filter (where has_failed) as failures,
     sum(input_tokens + output_tokens) as metered_tokens,
-    sum(cost_usd) as cost_usd
+    sum(cost_usd) as cost_usd,
+    sum(plan_usd) as plan_usd
 from timeline
 group by conversation, thread

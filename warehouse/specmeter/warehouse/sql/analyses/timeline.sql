@@ -1,16 +1,18 @@
 -- One row a model call or tool call, with its thread and its place there.
 -- A turn is a call that sends the thread's history. Rates are in 10^-12 dollars
 -- a token: `fresh_rate` for new input, `held_rate` for input sent before.
+-- A `plan_` amount is the list value of what a flat plan does not charge.
 with
 
 rates as (
     select
         price_id,
-        try_cast(input_per_mtok * 1000000 as bigint) as input,
-        coalesce(try_cast(cache_read_per_mtok * 1000000 as bigint), input) as read,
-        coalesce(try_cast(cache_write_per_mtok * 1000000 as bigint), input) as write,
-        coalesce(try_cast(cache_write_long_per_mtok * 1000000 as bigint), write) as long_write
-    from prices
+        billing_mode,
+        try_cast(input_usd * 1000000000000 as bigint) as input,
+        try_cast(read_usd * 1000000000000 as bigint) as read,
+        try_cast(write_usd * 1000000000000 as bigint) as write,
+        try_cast(write_long_usd * 1000000000000 as bigint) as long_write
+    from cache_rates
 ),
 
 happenings as (
@@ -32,20 +34,17 @@ happenings as (
         uncached_input_tokens + cache_read_tokens + cache_write_tokens as input_tokens,
         output_tokens,
         cost_usd,
+        billing_mode = 'plan' as is_on_plan,
+        if(is_on_plan, cost_usd + discount_usd, 0) as plan_usd,
         case
-            when billing_mode = 'plan' then 0
             when cache_write_long_tokens > 0 then rates.long_write
             when cache_write_tokens > 0 then rates.write
             else rates.input
-        end as fresh_rate,
+        end as fresh,
         -- What a missed cache costs beyond a read belongs to the miss.
-        case
-            when billing_mode = 'plan' then 0
-            when cache_read_tokens + cache_write_tokens > 0 then rates.read
-            else rates.input
-        end as held_rate
+        if(cache_read_tokens + cache_write_tokens > 0, rates.read, rates.input) as held
     from thread_calls
-    left join rates using (price_id)
+    left join rates using (price_id, billing_mode)
     union all by name
     select
         seq,
@@ -71,7 +70,11 @@ happenings as (
 )
 
 select
-    * exclude (trace_id, thread_id, tie),
+    * exclude (trace_id, thread_id, tie, is_on_plan, fresh, held),
+    if(is_on_plan, 0, fresh) as fresh_rate,
+    if(is_on_plan, 0, held) as held_rate,
+    if(not is_on_plan, 0, fresh) as plan_fresh_rate,
+    if(not is_on_plan, 0, held) as plan_held_rate,
     case
         when conversation_id is not null then hash(conversation_id)
         when trace_id is not null then hash(trace_id)

@@ -13,5 +13,7 @@ select
     run_tokens,
     run_tokens / nullif(lead_tokens, 0) as token_multiplier,
     lead_usd,
-    run_usd
+    run_usd,
+    plan_lead_usd,
+    plan_run_usd
 from stored_delegations()

@@ -3,7 +3,7 @@ with
 advice as (
     from cache_findings
     union all by name
-    select *, saving_usd as saving_alone_usd, 0 as plan_list_usd from work_findings
+    select *, saving_usd as saving_alone_usd from work_findings
 )
 
 select

@@ -7,16 +7,17 @@ sent as (
         calls.spec_id,
         calls.agent,
         calls.loaded_servers,
+        calls.billing_mode = 'plan' as is_on_plan,
         min(calls.started_at) as started_at,
         min(calls.call_id) as call_id,
         count(*) as sends,
         sum(case
-            when calls.billing_mode = 'plan' or wasted.call_id is not null then 0
-            when calls.cache_read_tokens + calls.cache_write_tokens = 0 then prices.input_per_mtok
-            else coalesce(prices.cache_read_per_mtok, prices.input_per_mtok)
-        end) as per_mtok
+            when wasted.call_id is not null then 0
+            when calls.cache_read_tokens + calls.cache_write_tokens = 0 then cache_rates.input_usd
+            else cache_rates.read_usd
+        end) as token_usd
     from stored_calls() as calls
-    left join prices on calls.price_id = prices.price_id
+    left join cache_rates using (price_id, billing_mode)
     left join (
         select unnest(call_ids) as call_id from loops where wasted_usd is not null
     ) as wasted on calls.call_id = wasted.call_id
@@ -74,7 +75,8 @@ select
     min(call_id) as call_id,
     coalesce(max(used.calls), 0) as calls,
     cast(sum(tokens * sends) as bigint) as definition_tokens,
-    sum(tokens * per_mtok) * 0.000001 as definition_usd
+    sum(tokens * if(is_on_plan, 0, token_usd)) as definition_usd,
+    sum(tokens * if(not is_on_plan, 0, token_usd)) as plan_definition_usd
 from loaded
 left join used using (conversation_id, mcp_server)
 where mcp_server <> ''

@@ -11,5 +11,7 @@ select
     turns,
     cost_usd,
     wasted_usd,
-    call_ids
+    call_ids,
+    plan_list_usd,
+    plan_wasted_usd
 from stored_loops()

@@ -15,7 +15,9 @@ summed as (
         cast(sum(carried_tokens) as bigint) as carried_tokens,
         sum(carried_usd) as carried_usd,
         cast(sum(saved_tokens) as bigint) as saved_tokens,
-        sum(saved_usd) as saved_usd
+        sum(saved_usd) as saved_usd,
+        sum(plan_carried_usd) as plan_carried_usd,
+        sum(plan_saved_usd) as plan_saved_usd
     from tool_usage
     group by mcp_server, tool
 )
@@ -40,5 +42,7 @@ select
     carried_tokens,
     carried_usd,
     saved_tokens,
-    saved_usd
+    saved_usd,
+    plan_carried_usd,
+    plan_saved_usd
 from summed

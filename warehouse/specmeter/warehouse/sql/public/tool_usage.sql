@@ -21,5 +21,8 @@ select
     cast(carried_micros as decimal(19, 0)) * 0.000001 as carried_usd,
     cast(excess_micros as decimal(19, 0)) * 0.000001 as oversize_usd,
     saved_tokens,
-    cast(saved_micros as decimal(19, 0)) * 0.000001 as saved_usd
+    cast(saved_micros as decimal(19, 0)) * 0.000001 as saved_usd,
+    cast(plan_carried_micros as decimal(19, 0)) * 0.000001 as plan_carried_usd,
+    cast(plan_excess_micros as decimal(19, 0)) * 0.000001 as plan_oversize_usd,
+    cast(plan_saved_micros as decimal(19, 0)) * 0.000001 as plan_saved_usd
 from stored_tool_usage()

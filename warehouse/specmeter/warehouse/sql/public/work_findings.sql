@@ -13,7 +13,8 @@ tools as (
         min(call_id, 5) as call_ids,
         sum(overhead_tokens) as overhead,
         sum(data_tokens) as data,
-        sum(oversize_usd) as oversize_usd
+        sum(oversize_usd) as oversize_usd,
+        sum(plan_oversize_usd) as plan_oversize_usd
     from tool_usage
     where sized_calls > 0
     group by mcp_server, tool, spec_id, agent
@@ -30,6 +31,7 @@ oversized as (
         last_at,
         critical as occurrences,
         oversize_usd as saving_usd,
+        plan_oversize_usd as plan_list_usd,
         true as is_estimate,
         call_ids,
         format(
@@ -77,6 +79,7 @@ unused as (
         max(started_at) as last_at,
         count(*) as occurrences,
         sum(definition_usd) as saving_usd,
+        sum(plan_definition_usd) as plan_list_usd,
         true as is_estimate,
         min(call_id, 5) as call_ids,
         format('{} was loaded in {:,} conversations and never called.', mcp_server, count(*))
@@ -102,6 +105,7 @@ looping as (
         max(ended_at) as last_at,
         count(*) as occurrences,
         sum(wasted_usd) as saving_usd,
+        sum(plan_wasted_usd) as plan_list_usd,
         flatten(min(call_ids[:5], 5))[:5] as call_ids,
         case cause
             when 'repeated_tool_calls' then format(
@@ -286,7 +290,8 @@ select
     coalesce(is_estimate, false) as is_estimate,
     coalesce(call_ids, []) as call_ids,
     evidence,
-    action
+    action,
+    cast(plan_list_usd as decimal(38, 12)) as plan_list_usd
 from (
     from oversized
     union all by name from padded
