@@ -119,6 +119,7 @@ def test_damage_in_the_inbox_is_set_aside_and_the_rest_loads(tmp_path, home):
     with serve(tmp_path, home=home) as server:
         wait_for(lambda: not any(home.inbox.iterdir()))
         assert server.log.read_text().count("Set aside") == 2
+        assert b"specmeter_set_aside_total 2.0" in request(f"{server.http_url}/metrics").body
         assert "restarting" not in server.log.read_text()
     assert_loaded_once(home, [0, 3, 4])
     aside = reader.query(home, "from set_aside").rows

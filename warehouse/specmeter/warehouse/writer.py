@@ -82,6 +82,9 @@ class Writer:
     def finish(self, begun: Begun) -> None:
         """Publish all that follows from a batch."""
         new = copy.deepcopy(self._manifest)
+        new.set_aside += begun.work.value(
+            f"select count(problem) from labels where seq >= {begun.segment.first}"
+        )
         self._pipeline.finish(new, begun)
         new.progress += begun.segment.end - begun.segment.first
         self._commit(new)

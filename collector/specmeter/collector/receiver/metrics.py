@@ -12,7 +12,9 @@ from specmeter.collector.receiver.intake import Intake
 from specmeter.collector.receiver.refusals import Tally
 from specmeter.instrumentation.budgets.rules import NANOS, Account
 from specmeter.instrumentation.budgets.stores import Ledger, Spend
+from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+from specmeter.warehouse.store import manifest
 
 MEDIA_TYPE = exposition.CONTENT_TYPE_PLAIN_0_0_4.encode()
 MAX_SPECS = 100
@@ -48,11 +50,17 @@ class Metrics:
             ("disk_free_bytes", "Space left for the home.", backlog.free_bytes),
         ):
             yield GaugeMetricFamily(f"specmeter_{name}", meaning, level)
-        try:
-            yield from self._spend()
-        except (sqlite3.Error, OSError) as error:
-            # The rest matters most when the disk is in trouble.
-            _log.warning("/metrics has no spend: %s", error)
+        for read in (self._set_aside, self._spend):
+            try:
+                yield from read()
+            except (sqlite3.Error, OSError, SpecmeterError) as error:
+                # The rest matters most when the disk is in trouble.
+                _log.warning("/metrics is incomplete: %s", error)
+
+    def _set_aside(self) -> Iterator[Metric]:
+        meaning = "Records and requests that were accepted, but could not be counted."
+        count = manifest.load(self.home).set_aside
+        yield CounterMetricFamily("specmeter_set_aside", meaning, count)
 
     def _spend(self) -> Iterator[Metric]:
         with Ledger(self.home.path) as ledger:

@@ -59,6 +59,8 @@ class Manifest(msgspec.Struct):
     pruned_before: dt.datetime | None = None
     # It rises with all that is taken in or decided, and with nothing else.
     progress: int = 0
+    # The records, requests and inbox files that were set aside as they arrived.
+    set_aside: int = 0
 
     @property
     def end(self) -> int:
