@@ -1,5 +1,6 @@
 """The writer's in-memory DuckDB."""
 
+import functools
 import os
 import threading
 import uuid
@@ -12,6 +13,9 @@ import pyarrow as pa
 
 from specmeter.warehouse.engine import OFFLINE, parquet
 from specmeter.warehouse.workspace import Workspace
+
+# Parsing the models would be a tenth of a small batch's time.
+_parsed = functools.lru_cache(128)(duckdb.extract_statements)
 
 
 class Duck(Workspace):
@@ -68,7 +72,8 @@ class Duck(Workspace):
         return self.connection.execute(sql, parameters)
 
     def table(self, name: str, select: str, parameters: Mapping[str, object] | None = None) -> int:
-        ((count,),) = self.run(f"create or replace table {name} as {select}", parameters).fetchall()
+        (statement,) = _parsed(f"create or replace table {name} as {select}")
+        ((count,),) = self.connection.execute(statement, parameters).fetchall()
         return int(count)
 
     def extend(self, name: str, select: str) -> None:
