@@ -16,7 +16,7 @@ from specmeter.warehouse.home import Home
 # A batch has a fixed cost, so larger ones are faster; these bound their memory and their delay.
 _BATCH_RECORDS = 120_000
 _BATCH_BYTES = 256 * 2**20
-_DECODED_AT_ONCE_BYTES = 4 * 2**20
+_DECODED_AT_ONCE_BYTES = 12 * 2**20
 _DECODED_AT_ONCE_REQUESTS = 20_000
 _BACKLOG_BYTES = 16 * 2**20
 _HELD_RECORDS = 30_000
@@ -57,7 +57,8 @@ class Batches:
         unread = itertools.takewhile(lambda path: path.suffix != inbox.JOB_SUFFIX, files)
         paths: list[Path] = []
         size, carried = 0, sum(map(len, tables))
-        while group := self._group(unread, tables):
+        room = _DECODED_AT_ONCE_BYTES // 4
+        while group := self._group(unread, tables, room):
             requests = [item for item in group if not isinstance(item, Path)]
             if (records := self._decoder.decode(requests, keep)) is None:
                 # Go on with fewer at once, until the request that is to blame stands alone.
@@ -68,8 +69,12 @@ class Batches:
             tables.append(records)
             paths += (item for item in group if isinstance(item, Path))
             size += sum(len(request.body) for request in requests)
-            if size >= _BATCH_BYTES or sum(map(len, tables)) >= _BATCH_RECORDS:
+            count = sum(map(len, tables))
+            if size >= _BATCH_BYTES or count >= _BATCH_RECORDS:
                 break
+            # A little more than should fill the batch.
+            enough = size * (_BATCH_RECORDS + 1000 - count) // (count - carried + 1) + 1
+            room = min(enough, _DECODED_AT_ONCE_BYTES)
 
         records = pa.concat_tables(tables)
         if not self._rest:
@@ -83,11 +88,13 @@ class Batches:
         self._taken &= waiting.keys()
         return {path: size for path, size in waiting.items() if path not in self._taken}
 
-    def _group(self, files: Iterator[Path], damage: list[pa.Table]) -> list[inbox.Request | Path]:
-        """The next requests to decode at once, and the files that end among them."""
+    def _group(
+        self, files: Iterator[Path], damage: list[pa.Table], room: int
+    ) -> list[inbox.Request | Path]:
+        """About `room` bytes of requests to decode at once, and the files that end among them."""
         group: list[inbox.Request | Path] = []
         size = count = 0
-        while size < _DECODED_AT_ONCE_BYTES and count < self._at_once:
+        while size < room and count < self._at_once:
             if self._rest:
                 group.append(item := self._rest.popleft())
                 if not isinstance(item, Path):

@@ -20,6 +20,7 @@ from specmeter.warehouse.inbox import Signal
 Columns = dict[str, pa.Array]
 
 _MOST_AT_ONCE = 100_000
+_STRETCH = 2048
 _STATUS_ERROR = 2
 _NO_RECORDED_VALUE = 1
 _ZERO = pa.scalar(0, pa.uint64())
@@ -55,7 +56,7 @@ class _Origins(NamedTuple):
 
 
 def _spans(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
-    spans, origins = _records("Span", bodies, keep)
+    spans, origins = _arranged(*_records("Span", bodies, keep))
     attributes = origins.attributes(spans)
     started_at = _time(spans["start"], spans["time"])
     columns = {
@@ -78,7 +79,7 @@ def _spans(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
 
 
 def _logs(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
-    logs, origins = _records("Log", bodies, keep)
+    logs, origins = _arranged(*_records("Log", bodies, keep))
     attributes = origins.attributes(logs)
     columns = attributes.sort()
     absent = pa.nulls(len(logs["time"]), pa.string())
@@ -112,10 +113,10 @@ def _metrics(bodies: Sequence[bytes], keep: tuple[str, ...]) -> list[pa.Table]:
         if len(metric) == 0:
             continue
         _check_count(len(metric), bodies)
-        origins = metric_origins.take(metric)
+        points, origins = _arranged(points | {"metric": metric}, metric_origins.take(metric))
         attributes = origins.attributes(points)
+        metric, value = points["metric"], points["value"]
         name = metrics["name"].take(metric)
-        value = points["value"]
         if "integer" in points:
             value = pc.coalesce(value, points["integer"].cast(pa.float64(), safe=False))
         is_recorded = pc.equal(pc.bit_wise_and(points["flags"].fill_null(0), _NO_RECORDED_VALUE), 0)
@@ -165,6 +166,21 @@ def _records(kind: str, bodies: Sequence[bytes], keep: tuple[str, ...]) -> tuple
     return records, origins.take(scope_of_record)
 
 
+def _arranged(records: Columns, origins: _Origins) -> tuple[Columns, _Origins]:
+    """A stretch at a time by scope, then by trace: so ordered, ids and times take least room."""
+    ranks = [origins.scope.indices.to_numpy(), np.arange(len(origins.scope)) // _STRETCH]
+    if "trace_id" in records:
+        traces = records["trace_id"].dictionary_encode(null_encoding="encode")
+        trace, times = traces.indices.to_numpy(), np.zeros(len(traces.dictionary), np.uint64)
+        times[trace] = records.get("start", records["time"]).fill_null(_ZERO)
+        ranks.insert(0, times[trace])
+    order, lists = pa.array(np.lexsort(ranks)), records["attributes"]
+    encoded = pa.ListArray.from_arrays(lists.offsets, lists.values.dictionary_encode())
+    columns = records | {"attributes": encoded}
+    # The copy also lets go of the parsed requests.
+    return {name: array.take(order) for name, array in columns.items()}, origins.take(order)
+
+
 def _check_count(records: int, bodies: Sequence[bytes]) -> None:
     """A record can be as small as two bytes, and takes hundreds once it is decoded."""
     if records > _MOST_AT_ONCE and len(bodies) > 1:
@@ -183,13 +199,7 @@ def _evidence(signal: str, columns: Columns, origins: _Origins) -> pa.Table:
         "name": values.each_distinct(columns["name"].fill_null(""), allowed.label, pa.string()),
         "resource": resources.take(sender),
     }
-    # In this order, ids and times take least room. The copy also lets go of the parsed requests.
-    started_at = columns["started_at"].to_numpy().view(np.int64)
-    traces = columns.get("trace_id", columns["signal"]).dictionary_encode(null_encoding="encode")
-    trace, began = traces.indices.to_numpy(), np.zeros(len(traces.dictionary), np.int64)
-    began[trace] = started_at
-    order = pa.array(np.lexsort([began[trace], origins.scope.indices.to_numpy()]))
-    return evidence.table({name: array.take(order) for name, array in columns.items()}, len(order))
+    return evidence.table(columns, len(sender))
 
 
 def _id(ids: pa.Array) -> pa.Array:

@@ -49,7 +49,7 @@ def as_stored(text: pa.Array) -> pa.Array:
 
 
 class Values:
-    """Each method takes positions, in which a NULL gives a NULL."""
+    """Methods take positions among the values, in which a NULL gives a NULL."""
 
     def __init__(self, values: pa.StructArray) -> None:
         self._by_type = dict(zip(values.type.names, values.flatten(), strict=True))

@@ -1,8 +1,8 @@
 """The part of OTLP's protobuf schema that we read, as Arrow.
 
 Fields left out (span events, links, status messages, histogram buckets) are skipped unread.
-Nested values, resources and scopes stay bytes: Arrow has no recursive types, and the few
-distinct ones are cheaper to parse once each.
+Attributes, nested values, resources and scopes stay bytes: the distinct ones are cheaper to parse
+once each, and Arrow has no recursive types.
 """
 
 import functools
@@ -37,14 +37,14 @@ _MESSAGES: dict[str, dict[int, str]] = {
         6: "int32 kind",
         7: "fixed64 start",
         8: "fixed64 time",
-        9: "*Attribute attributes",
+        9: "*bytes attributes",
         15: "Status status",
     },
     "Log": {
         1: "fixed64 time",
         2: "int32 severity",
         5: "bytes body",
-        6: "*Attribute attributes",
+        6: "*bytes attributes",
         9: "bytes trace_id",
         10: "bytes span_id",
         11: "fixed64 observed",
@@ -54,12 +54,12 @@ _MESSAGES: dict[str, dict[int, str]] = {
         **_TIMES,
         4: "double value",
         6: "sfixed64 integer",
-        7: "*Attribute attributes",
+        7: "*bytes attributes",
         8: "uint32 flags",
     },
-    "Histogram": {**_SAMPLES, 9: "*Attribute attributes", 10: "uint32 flags"},
-    "Exponential": {**_SAMPLES, 1: "*Attribute attributes", 10: "uint32 flags"},
-    "Summary": {**_SAMPLES, 7: "*Attribute attributes", 8: "uint32 flags"},
+    "Histogram": {**_SAMPLES, 9: "*bytes attributes", 10: "uint32 flags"},
+    "Exponential": {**_SAMPLES, 1: "*bytes attributes", 10: "uint32 flags"},
+    "Summary": {**_SAMPLES, 7: "*bytes attributes", 8: "uint32 flags"},
     "Metric": {
         1: "string name",
         3: "string unit",
@@ -83,6 +83,12 @@ POINT_KINDS = ("gauge", "sum", "histogram", "exponential", "summary")
 def read(record: str, bodies: Sequence[bytes]) -> pa.RecordBatch:
     """Export requests of `Span`, `Log` or `Metric` records, one row a request."""
     return _handler(f"{record}Request").list_to_record_batch(bodies)
+
+
+def read_attributes(encoded: pa.Array) -> list[pa.Array]:
+    """The keys and the values."""
+    columns: list[pa.Array] = _handler("Attribute").array_to_record_batch(encoded).columns
+    return columns
 
 
 @functools.cache
