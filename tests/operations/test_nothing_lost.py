@@ -134,7 +134,7 @@ def small_disk(tmp_path):
     try:
         mount = ["mount", "-t", "tmpfs", "-o", "size=32m", "tmpfs", disk]
         subprocess.run(mount, check=True, capture_output=True)
-    except (OSError, subprocess.CalledProcessError):
+    except OSError, subprocess.CalledProcessError:
         pytest.skip("this user may not mount a tmpfs, which is the disk to fill")
     yield disk
     subprocess.run(["umount", "--lazy", disk], check=True)

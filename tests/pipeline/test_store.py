@@ -4,7 +4,6 @@ import itertools
 import json
 import os
 import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -44,20 +43,18 @@ def test_every_relation_and_column_has_a_comment(warehouse):
 
 def test_a_duckdb_1_client_reads_every_relation(warehouse):
     if not (old := os.environ.get("SPECMETER_TEST_OLD_DUCKDB")):
-        pytest.skip("$SPECMETER_TEST_OLD_DUCKDB names no folder with DuckDB 1.x installed")
+        pytest.skip("$SPECMETER_TEST_OLD_DUCKDB names no `duckdb` program of version 1")
     warehouse.load(*corpus.requests("otlp", "claude-code-all-signals"))
     names = [relation.name for relation in schema.relations()]
-    program = """if True:
-        import duckdb, sys
-        assert duckdb.__version__.startswith("1.")
-        client = duckdb.connect(sys.argv[1], read_only=True)
-        print([len(client.execute(f"from {name}").fetchall()) for name in sys.argv[2:]])
-    """
 
-    command = [sys.executable, "-c", program, warehouse.home.warehouse, *names]
-    sizes = subprocess.check_output(command, env={"PYTHONPATH": old}, timeout=120)
+    def ask(sql):
+        command = [old, "-readonly", "-bail", "-json", "-no-stdin", warehouse.home.warehouse, sql]
+        return json.loads(subprocess.check_output(command, env={}, timeout=120) or "[]")
 
-    assert json.loads(sizes) == [len(warehouse.rows(f"from {name}")) for name in names]
+    assert ask("select version() as version")[0]["version"].startswith("v1.")
+    # As text, every column is read and makes valid JSON.
+    sizes = [len(ask(f"select cast(columns(*) as varchar) from {name}")) for name in names]
+    assert sizes == [len(warehouse.rows(f"from {name}")) for name in names]
 
 
 def test_readers_see_whole_batches_while_files_are_written_and_merged(warehouse):

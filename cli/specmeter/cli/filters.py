@@ -71,7 +71,7 @@ def by_option(choices: Sequence[str], default: str) -> Callable[[Command], Comma
     return click.option("--by", multiple=True, callback=parse, metavar="LIST", help=purpose)
 
 
-def why_empty(home: "Home", filters: "Filters", otherwise: str) -> str:
+def why_empty(home: Home, filters: Filters, otherwise: str) -> str:
     """`otherwise`, unless there was no usage to look at: that must not read as a clean result."""
     from specmeter.warehouse import reader, reports
 

@@ -43,7 +43,7 @@ rate = click.option(
 )
 
 
-def books() -> tuple["Home", "Submit"]:
+def books() -> tuple[Home, Submit]:
     """The first two arguments of whatever changes the books."""
     from specmeter.cli.state import current_home
     from specmeter.collector import loader

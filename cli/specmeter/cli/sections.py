@@ -25,7 +25,7 @@ def options(names: Sequence[str]) -> Callable[[Command], Command]:
     return lambda command: section(filter_options(output.format_option(command)))
 
 
-def show(names: Sequence[str], filters: "Filters", output_format: str) -> bool:
+def show(names: Sequence[str], filters: Filters, output_format: str) -> bool:
     """Print the sections that have rows; as JSON or CSV, the first. Says if a table was shown."""
     from specmeter.cli.state import current_home
     from specmeter.warehouse import reader, work

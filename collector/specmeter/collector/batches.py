@@ -26,7 +26,7 @@ class Work(NamedTuple):
     """Records to load, or a job. `paths` may be removed once it is done."""
 
     paths: list[Path]
-    content: "pa.Table | jobs.Job"
+    content: pa.Table | jobs.Job
 
 
 class Batches:

@@ -51,7 +51,7 @@ class Decoder:
             if self._apart:
                 return self._apart.submit(decoding.decode, requests, keep).result()
             return decoding.decode(requests, keep)
-        except (KeyboardInterrupt, MemoryError, OSError):
+        except KeyboardInterrupt, MemoryError, OSError:
             raise
         except BaseException as error:  # A panic in Rust is no `Exception`.
             self._dismiss()

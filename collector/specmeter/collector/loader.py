@@ -40,7 +40,7 @@ def run(home: Home, stop: threading.Event) -> None:
             _serve(home, session, stop)
 
 
-def merge(home: Home, others: Sequence[Home], period: "Period | None", spark: str | None) -> int:
+def merge(home: Home, others: Sequence[Home], period: Period | None, spark: str | None) -> int:
     """Take in other homes' records, and count the new ones. A server's loader stands aside."""
     from specmeter.collector.session import open_writer
 
@@ -85,7 +85,7 @@ def submit(home: Home, job: jobs.Job) -> None:
     drain(home)
 
 
-def _serve(home: Home, session: "Session", stop: threading.Event) -> None:
+def _serve(home: Home, session: Session, stop: threading.Event) -> None:
     asked_at = time.monotonic()
     while not stop.is_set():
         began = time.monotonic()

@@ -154,5 +154,5 @@ class _Id(bytes):
 def _read_id(_kind: type, text: str) -> _Id:
     try:
         return _Id.fromhex(text)
-    except (TypeError, ValueError):
+    except TypeError, ValueError:
         raise ValueError("Expected an id in hex") from None

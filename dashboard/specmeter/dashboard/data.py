@@ -2,7 +2,7 @@
 
 import datetime as dt
 from collections.abc import Callable
-from typing import Any, NamedTuple, TypeVar, cast
+from typing import Any, NamedTuple, cast
 
 import duckdb
 import streamlit as st
@@ -12,8 +12,6 @@ from specmeter.warehouse.engine import model
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows
-
-T = TypeVar("T")
 
 POLL_SECONDS = 5
 # Well within the time for which the loader keeps the files of an old snapshot.
@@ -40,7 +38,7 @@ def query(sql: str) -> Result:
     return Result(_rows(sql, st.session_state["edition"]), sql)
 
 
-def computed(compute: Callable[..., T], *arguments: object) -> T:
+def computed[T](compute: Callable[..., T], *arguments: object) -> T:
     """`compute(home, *arguments)`, for a library function that opens the warehouse itself."""
     if not (edition := st.session_state["edition"]):
         raise SpecmeterError("The warehouse is not ready yet. This page fills in once it is.")

@@ -20,5 +20,5 @@ def login_name() -> str:
 
     try:
         return getpass.getuser()
-    except (KeyError, OSError):
+    except KeyError, OSError:
         return ""

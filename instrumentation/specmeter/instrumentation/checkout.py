@@ -58,7 +58,7 @@ def find(cwd: str) -> Checkout | None:
             if (git / "HEAD").is_file():
                 # A home under version control does not own every project deleted from it.
                 return None if top == Path.home() and not folder.exists() else Checkout(top, git)
-    except (OSError, ValueError):
+    except OSError, ValueError:
         pass
     return None
 
@@ -111,7 +111,7 @@ def settings(checkout: Checkout) -> dict[str, Any]:
     """
     try:
         return read_settings(settings_file(checkout))
-    except (OSError, ValueError):
+    except OSError, ValueError:
         return {}
 
 
@@ -132,7 +132,7 @@ def read_settings(path: Path) -> dict[str, Any]:
 
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
-    except (RecursionError, ArithmeticError):
+    except RecursionError, ArithmeticError:
         raise ValueError("it has too deep a value or too large a number") from None
 
 
@@ -159,7 +159,7 @@ def _own_spec_id(checkout: Checkout, branch: str | None, worktree: str | None) -
                 with _time_limit():
                     found = spec_ids.find(branch or "", patterns)
                     return found or spec_ids.find(worktree or "", patterns)
-            except (re.error, TypeError, OverflowError, RecursionError, TimeoutError):
+            except re.error, TypeError, OverflowError, RecursionError, TimeoutError:
                 pass
     return None
 

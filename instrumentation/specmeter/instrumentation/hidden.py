@@ -34,7 +34,7 @@ def parse(text: str) -> Any:
     """The JSON in `text`; None if it is anything else, such as JSON cut off by a size limit."""
     try:
         return json.loads(text)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 
@@ -79,7 +79,7 @@ def _literal(text: str) -> object:
     """LiteLLM writes Python's spelling of a dict."""
     try:
         return ast.literal_eval(text[:_LONGEST_LITERAL])
-    except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+    except ValueError, TypeError, SyntaxError, RecursionError, MemoryError:
         return parse(text)
 
 

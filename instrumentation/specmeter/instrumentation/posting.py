@@ -44,7 +44,7 @@ def certificate() -> str | None:
     return next(filter(None, map(os.environ.get, CERTIFICATE_VARIABLES)), None)
 
 
-def trust() -> "ssl.SSLContext":
+def trust() -> ssl.SSLContext:
     """The system's authorities, or those in `$SSL_CERT_FILE`, and the private one."""
     import ssl
 

@@ -7,14 +7,11 @@ the same prefix at the price of a write.
 import asyncio
 import contextvars
 from collections.abc import Awaitable, Callable, Iterable
-from typing import TypeVar
-
-Result = TypeVar("Result")
 
 _release: contextvars.ContextVar[Callable[[], object]] = contextvars.ContextVar("release")
 
 
-async def stagger(
+async def stagger[Result](
     agents: Iterable[Callable[[], Awaitable[Result]]], *, patience: float = 60
 ) -> list[Result]:
     """Run `agents` side by side, the first one ahead, and return their results in order.

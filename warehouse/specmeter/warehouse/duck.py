@@ -33,7 +33,7 @@ class Duck(Workspace):
             config={
                 **OFFLINE,
                 # Two batches are at work at once, and a query gains little from a second thread.
-                "threads": max(1, (os.cpu_count() or 1) // 2),
+                "threads": max(1, (os.process_cpu_count() or 1) // 2),
                 "temp_directory": str(scratch),
                 "preserve_insertion_order": False,
                 "enable_external_file_cache": False,
@@ -46,7 +46,7 @@ class Duck(Workspace):
         database.execute("attach ':memory:' as work (row_group_size 32768)")
         return cls(database)
 
-    def branch(self) -> "Duck":
+    def branch(self) -> Duck:
         """A workspace with tables of its own, which also sees those of the main one."""
         schema = f"batch_{uuid.uuid4().hex}"
         self.run(f"create schema {schema}")

@@ -17,7 +17,7 @@ def read(home: Home) -> dict[str, Count]:
     """By reason, with times in UTC. A tally that cannot be read starts again."""
     try:
         return msgspec.json.decode(home.refused.read_bytes(), type=dict[str, Count])
-    except (OSError, msgspec.DecodeError):
+    except OSError, msgspec.DecodeError:
         return {}
 
 

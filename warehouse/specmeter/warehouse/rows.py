@@ -23,7 +23,7 @@ class Rows(NamedTuple):
     def records(self) -> list[dict[str, Any]]:
         return [dict(zip(self.columns, row, strict=True)) for row in self.rows]
 
-    def only(self, columns: Sequence[str]) -> "Rows":
+    def only(self, columns: Sequence[str]) -> Rows:
         return Rows(columns, [[row[name] for name in columns] for row in self.records()])
 
     def to_json(self) -> str:

@@ -29,7 +29,7 @@ _SHOWN_CALLS = 3
 @click.option("--what-if", metavar="CHANGE", help=f"Price a change instead: {_WHAT_IFS}.")
 @filter_options
 @output.format_option
-def command(top: int | None, what_if: str | None, filters: "Filters", output_format: str) -> None:
+def command(top: int | None, what_if: str | None, filters: Filters, output_format: str) -> None:
     """Rank where money was lost and what to do, or price a change.
 
     \b
@@ -83,7 +83,7 @@ def _paragraph(finding: dict[str, Any]) -> list[str]:
     ]
 
 
-def _what_if(home: "Home", change: str, filters: "Filters", output_format: str) -> None:
+def _what_if(home: Home, change: str, filters: Filters, output_format: str) -> None:
     from specmeter.warehouse import cache, reader
 
     kind, _, name = (part.strip() for part in change.partition("="))
@@ -117,7 +117,7 @@ def _is_changed(row: dict[str, Any]) -> bool:
     return bool(row["new_model"] != row["model"] or row["list_saving_usd"] != 0)
 
 
-def _repriced(home: "Home", kind: str, name: str, filters: "Filters") -> Rows:
+def _repriced(home: Home, kind: str, name: str, filters: Filters) -> Rows:
     from specmeter.instrumentation import routing
     from specmeter.warehouse import alternatives
 

@@ -193,13 +193,13 @@ def remove(import_ids: Sequence[str]) -> None:
     click.echo(output.printable(" ".join([f"Removed {', '.join(import_ids)}.", *notes, undo])))
 
 
-def _store(bills: Sequence["Bill"], account: str | None, output_format: str) -> None:
+def _store(bills: Sequence[Bill], account: str | None, output_format: str) -> None:
     from specmeter.warehouse.finance import imports
 
     _show(imports.store(*finance_options.books(), bills, account), output_format)
 
 
-def _show(imported: Sequence["Imported"], output_format: str) -> None:
+def _show(imported: Sequence[Imported], output_format: str) -> None:
     columns = ["file", "format", "rows", "total_usd"]
     if output_format == "table":
         columns += ["account", "import_id"]

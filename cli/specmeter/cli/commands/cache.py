@@ -25,7 +25,7 @@ _MISSES = ("started_at", "spec_id", "agent", "cause", "detail", "lost_tokens", "
 @filter_options
 @output.format_option
 def command(
-    by: list[str] | None, causes: bool, misses: int | None, filters: "Filters", output_format: str
+    by: list[str] | None, causes: bool, misses: int | None, filters: Filters, output_format: str
 ) -> None:
     """Show what the prompt cache saved, and why it missed.
 

@@ -63,7 +63,7 @@ def command(paths: tuple[Path, ...], to: str | None, again: bool) -> None:
         click.echo("See the result with `specmeter report`.")
 
 
-def _tell(summary: "Summary", to: str | None) -> None:
+def _tell(summary: Summary, to: str | None) -> None:
     read = [count(summary.read[kind], noun) for kind, noun in _TITLES.items() if summary.read[kind]]
     if read:
         size = (

@@ -17,7 +17,7 @@ _SECTIONS = (
 
 @click.command("layers")
 @sections.options(_SECTIONS)
-def command(section: str | None, filters: "Filters", output_format: str) -> None:
+def command(section: str | None, filters: Filters, output_format: str) -> None:
     """Show providers, delegation, loops, guardrails and rollouts.
 
     SECTION is providers, delegation, loops, evaluations, guardrails, unapproved, rollouts or

@@ -67,7 +67,7 @@ def _with_connection(function: Callable[..., None]) -> Callable[..., None]:
     return protocol(timeout(_with_server(function)))
 
 
-def _target(words: tuple[str, ...], headers: tuple[str, ...]) -> "Target":
+def _target(words: tuple[str, ...], headers: tuple[str, ...]) -> Target:
     from specmeter.instrumentation.mcp_economy.upstream import Target
 
     pairs = [found for header in headers if (found := _HEADER.fullmatch(header.strip()))]

@@ -86,7 +86,7 @@ def command(
         raise SystemExit(3)
 
 
-def _explain(month: "Month") -> None:
+def _explain(month: Month) -> None:
     from specmeter.warehouse.finance import stories
 
     plans = month.plans()

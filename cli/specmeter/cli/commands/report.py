@@ -35,7 +35,7 @@ _SHOWN = {
 )
 @filter_options
 @output.format_option
-def command(by: list[str] | None, top: int | None, filters: "Filters", output_format: str) -> None:
+def command(by: list[str] | None, top: int | None, filters: Filters, output_format: str) -> None:
     """Show tokens by kind, cache hit ratio and cost.
 
     \b

@@ -38,7 +38,7 @@ def command(
     apply: bool,
     dry_run: bool,
     check: bool,
-    filters: "Filters",
+    filters: Filters,
     output_format: str,
 ) -> None:
     """Show, apply or check which model and effort each agent gets.
@@ -70,7 +70,7 @@ def command(
         raise SpecmeterError(output.printable(str(error))) from error
 
 
-def _cells(routes: "Routing", agent: str | None, tier: str | None, phase: str | None) -> Rows:
+def _cells(routes: Routing, agent: str | None, tier: str | None, phase: str | None) -> Rows:
     from specmeter.instrumentation.routing.table import PHASES, TIERS
 
     asked: list[dict[str, str]] = [
@@ -89,7 +89,7 @@ def _cells(routes: "Routing", agent: str | None, tier: str | None, phase: str | 
     )
 
 
-def _apply(routes: "Routing", agent: str | None, dry_run: bool) -> None:
+def _apply(routes: Routing, agent: str | None, dry_run: bool) -> None:
     import difflib
 
     from specmeter.instrumentation.routing import agent_files, sources
@@ -137,7 +137,7 @@ def _apply(routes: "Routing", agent: str | None, dry_run: bool) -> None:
         )
 
 
-def _check(routes: "Routing", agent: str | None, filters: "Filters", output_format: str) -> None:
+def _check(routes: Routing, agent: str | None, filters: Filters, output_format: str) -> None:
     from specmeter.cli.state import current_home
     from specmeter.instrumentation.routing import sources
     from specmeter.warehouse import drift

@@ -14,7 +14,7 @@ _SECTIONS = ("tools", "servers", "savings", "prompts", "loaded", "mcp")
 
 @click.command("tools")
 @sections.options(_SECTIONS)
-def command(section: str | None, filters: "Filters", output_format: str) -> None:
+def command(section: str | None, filters: Filters, output_format: str) -> None:
     """Show what tools, MCP servers and instructions add to input.
 
     SECTION is tools, servers, savings, prompts, loaded or mcp. Without one, a table shows the top

@@ -33,7 +33,7 @@ class Document:
         for part in key:
             try:
                 value = value[part]
-            except (LookupError, TypeError):
+            except LookupError, TypeError:
                 return None
         return value
 

@@ -40,7 +40,7 @@ class Task:
 
     role: Role
     turns: int
-    helpers: tuple["Task", ...] = ()
+    helpers: tuple[Task, ...] = ()
     # The share of turns that wait minutes for the developer's answer.
     asks: float = 0.0
     # How it breaks its own cache: one of `context.FAULTS`.

@@ -33,7 +33,7 @@ class _Origins(NamedTuple):
     scope: pa.DictionaryArray
     keep: tuple[str, ...]
 
-    def take(self, rows: pa.Array) -> "_Origins":
+    def take(self, rows: pa.Array) -> _Origins:
         return _Origins(self.resource.take(rows), self.scope.take(rows), self.keep)
 
     def senders(self) -> list[Sender]:

@@ -5,7 +5,7 @@ import mmap
 import re
 from collections import Counter
 from pathlib import Path
-from typing import ClassVar, TypeVar
+from typing import ClassVar
 
 import msgspec
 
@@ -14,8 +14,6 @@ from specmeter.collector.transcripts import claude_rows as rows
 from specmeter.collector.transcripts import parser, wire
 from specmeter.collector.transcripts.parser import Text, nanoseconds
 from specmeter.instrumentation import hazards, names
-
-T = TypeVar("T")
 
 _ROW = msgspec.json.Decoder(rows.Row, strict=False)
 _RESULT = msgspec.json.Decoder(str | list[Text])
@@ -287,7 +285,7 @@ class ClaudeCode(parser.Parser):
             out.total(start, time, count, attributes)
 
 
-def _maybe(text: bytes | msgspec.Raw, shape: type[T]) -> T | None:
+def _maybe[T](text: bytes | msgspec.Raw, shape: type[T]) -> T | None:
     try:
         return msgspec.json.decode(text, type=shape, strict=False)
     except ValueError:

@@ -29,7 +29,7 @@ class Usage(Shape):
     output_tokens: Count = 0
     reasoning_output_tokens: Count | None = None
 
-    def since(self, earlier: "Usage | None") -> "Usage":
+    def since(self, earlier: Usage | None) -> Usage:
         if earlier is None or earlier.input_tokens > self.input_tokens:
             return self
         pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(earlier), strict=True)

@@ -133,7 +133,7 @@ def read(path: Path, cursor: Cursor | None, out: dict[str, wire.Records]) -> Rea
         while not reading.has_more and (line := next_line(MAX_LINE_BYTES)):
             try:
                 parser.row(line, path, records)
-            except (ValueError, RecursionError):
+            except ValueError, RecursionError:
                 fault = _retry(parser, line, path, records)
                 if len(line) == MAX_LINE_BYTES:
                     fault = f"longer than {MAX_LINE_BYTES >> 20} MB"

@@ -99,7 +99,7 @@ class GeminiCli(parser.Parser):
         project = chats.parent
         try:
             folder = (project / ".project_root").read_text(encoding="utf-8").strip()
-        except (OSError, ValueError):
+        except OSError, ValueError:
             folder = None
             if chats.name == "chats" and not _PROJECT_HASH.fullmatch(project.name):
                 self.place = {names.REPOSITORY: project.name}

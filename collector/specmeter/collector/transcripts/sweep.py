@@ -117,7 +117,7 @@ def _tally(file: File, reading: files.Reading, summary: Summary) -> None:
 
 def _batches(waiting: Sequence[File], cursors: Cursors) -> Iterator[tuple[list[File], Batch]]:
     groups = list(_groups(waiting, cursors))
-    workers = min(len(groups) // 2, os.cpu_count() or 1, _MAX_WORKERS)
+    workers = min(len(groups) // 2, os.process_cpu_count() or 1, _MAX_WORKERS)
     if workers < 2:
         yield from ((group, _read(group, positions)) for group, positions in groups)
         return

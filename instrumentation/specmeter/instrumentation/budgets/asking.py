@@ -49,7 +49,7 @@ def ask(endpoint: str, headers: Mapping[str, str], question: Question) -> Answer
     try:
         rows, is_whole = json.loads(posting.post(url, body, headers, _PATIENCE_SECONDS))
         return Answer(standings(rows), is_whole)
-    except (OSError, HTTPException, ValueError, TypeError):
+    except OSError, HTTPException, ValueError, TypeError:
         return None
 
 

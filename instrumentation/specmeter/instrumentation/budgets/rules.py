@@ -57,7 +57,7 @@ class Budget(NamedTuple):
     def period(self, today: str) -> str:
         return {"day": today, "month": today[:7], "": ""}[self.per]
 
-    def within(self, kind: str, pattern: str) -> "Budget":
+    def within(self, kind: str, pattern: str) -> Budget:
         """This budget, for one owner only if it names none."""
         return self if self.kind else self._replace(kind=kind, pattern=pattern)
 
@@ -94,7 +94,7 @@ class Standing(NamedTuple):
     def is_veiled(self) -> bool:
         return self.unit == "level"
 
-    def veiled(self) -> "Standing":
+    def veiled(self) -> Standing:
         """Only the threshold reached, whether any usage has no price, and the verdict."""
         return Standing(self.account, "level", 100, self.level, int(self.is_incomplete), self.stops)
 

@@ -92,7 +92,7 @@ def exit_as(status: int) -> NoReturn:
     raise SystemExit(status if status >= 0 else 128 - status)
 
 
-def _chunks(child: "subprocess.Popen[bytes]", pipe: int, log: int) -> Iterator[bytes]:
+def _chunks(child: subprocess.Popen[bytes], pipe: int, log: int) -> Iterator[bytes]:
     """The output until the command ends. A server that it left behind is not waited for."""
     is_running = True
     while is_running:
@@ -107,7 +107,7 @@ def _chunks(child: "subprocess.Popen[bytes]", pipe: int, log: int) -> Iterator[b
 
 
 @contextlib.contextmanager
-def _passing_signals(children: list["subprocess.Popen[bytes]"]) -> Iterator[list[int]]:
+def _passing_signals(children: list[subprocess.Popen[bytes]]) -> Iterator[list[int]]:
     """Send signals on to `children`. Yields the signals that came before there was one."""
     early: list[int] = []
 

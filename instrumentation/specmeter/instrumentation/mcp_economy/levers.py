@@ -71,7 +71,7 @@ def toon(data: Any, *rivals: Sequence[str]) -> str | None:
         text = toon_format.encode(data, delimiter="|")
         is_smaller = all(estimates.tokens(text) < sum(map(estimates.tokens, r)) for r in rivals)
         return text if is_smaller and toon_format.decode(text) == data else None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return None
 
 

@@ -4,6 +4,8 @@ import dataclasses
 import importlib.util
 from typing import Any
 
+lazy from mcp.server import MCPServer, Server
+
 from specmeter.instrumentation import names
 from specmeter.instrumentation.mcp_economy.menu import Levers
 from specmeter.instrumentation.mcp_economy.results import on_the_wire
@@ -11,10 +13,10 @@ from specmeter.instrumentation.mcp_economy.schemas import Json
 from specmeter.instrumentation.mcp_economy.shrinker import Shrinker
 from specmeter.instrumentation.mcp_economy.workflow import Gate, Workflow
 from specmeter.instrumentation.tracing import mcp_spans
-from specmeter.instrumentation.tracing.mcp_spans import AnyServer, Next
+from specmeter.instrumentation.tracing.mcp_spans import Next
 
 
-def shrink(
+def shrink[AnyServer: MCPServer[Any] | Server[Any]](
     server: AnyServer,
     *,
     limit: int | None = None,

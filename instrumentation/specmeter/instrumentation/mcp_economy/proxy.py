@@ -233,7 +233,7 @@ def _parse(line: bytes) -> Json:
     """What is not one JSON object is for the other side to judge."""
     try:
         message = json.loads(line, parse_float=_number)
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         return {}
     return message if isinstance(message, dict) else {}
 
@@ -241,7 +241,7 @@ def _parse(line: bytes) -> Json:
 def _number(digits: str) -> float | str:
     try:
         return results.exact_float(digits)
-    except (ValueError, ArithmeticError):
+    except ValueError, ArithmeticError:
         return _MARK + digits
 
 

@@ -134,5 +134,5 @@ def _parse(text: str) -> object:
     """Only JSON that can be written again without loss is read."""
     try:
         return _DECODER.decode(text)
-    except (ValueError, ArithmeticError, RecursionError):
+    except ValueError, ArithmeticError, RecursionError:
         return _UNREADABLE

@@ -71,7 +71,7 @@ class Target:
 
 
 @contextlib.asynccontextmanager
-async def connect(target: Target) -> AsyncIterator["Pipes | Http"]:
+async def connect(target: Target) -> AsyncIterator[Pipes | Http]:
     if target.url:
         async with target.http() as (incoming, outgoing):
             yield Http(incoming, outgoing)

@@ -3,7 +3,7 @@
 import functools
 import inspect
 from collections.abc import Awaitable, Callable, Mapping
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from specmeter.instrumentation import names
 from specmeter.instrumentation.recording import providers, streams
@@ -11,10 +11,8 @@ from specmeter.instrumentation.recording.model_call import ModelCall
 from specmeter.instrumentation.recording.providers import Facts
 from specmeter.instrumentation.tracing import spans
 
-Subject = TypeVar("Subject")
 
-
-def record(
+def record[Subject](
     subject: Subject,
     *,
     request: Mapping[str, object] | None = None,

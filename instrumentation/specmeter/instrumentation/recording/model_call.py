@@ -12,7 +12,7 @@ from specmeter.instrumentation.recording import providers
 from specmeter.instrumentation.recording.providers import Facts
 from specmeter.instrumentation.tracing import labels, spans
 
-unfinished: set["ModelCall"] = set()
+unfinished: set[ModelCall] = set()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=unfinished.clear)
 

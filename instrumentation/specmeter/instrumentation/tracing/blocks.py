@@ -3,15 +3,13 @@
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
-from typing import Any, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 from opentelemetry import context as contexts
 from opentelemetry import trace
 from opentelemetry.context import Context
 
 from specmeter.instrumentation.tracing import spans
-
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 class Run:
@@ -64,7 +62,7 @@ class Block:
     async def __aexit__(self, kind: object, error: BaseException | None, trail: object) -> None:
         self.__exit__(kind, error, trail)
 
-    def __call__(self, function: Function) -> Function:
+    def __call__[Function: Callable[..., Any]](self, function: Function) -> Function:
         def plain(*args: Any, **kwargs: Any) -> Any:
             with _Call(self, args, kwargs) as call, call.run:
                 return call.returns(function(*args, **kwargs))

@@ -4,7 +4,7 @@ import contextlib
 import copy
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 from opentelemetry import trace
 
@@ -15,7 +15,6 @@ if TYPE_CHECKING:
     from mcp import Client
     from mcp.server import MCPServer, Server
 
-AnyServer = TypeVar("AnyServer", bound="MCPServer[Any] | Server[Any]")
 Next = Callable[[Any], Awaitable[Any]]
 
 # Only HTTP before 2026-07-28 has session ids, so the client names its connection itself.
@@ -23,7 +22,7 @@ _SESSION = "specmeter/sessionId"
 
 
 @contextlib.asynccontextmanager
-async def mcp_client(client: "Client") -> AsyncIterator["Client"]:
+async def mcp_client(client: Client) -> AsyncIterator[Client]:
     """Connect `client`, as `async with client` does, and measure its session and requests."""
     session: dict[str, Any] = {names.MCP_SESSION_ID: uuid.uuid4().hex}
 
@@ -52,7 +51,7 @@ async def mcp_client(client: "Client") -> AsyncIterator["Client"]:
         _session_ended("client", began, session.get(names.MCP_PROTOCOL_VERSION))
 
 
-def mcp_server(server: AnyServer) -> AnyServer:
+def mcp_server[AnyServer: MCPServer[Any] | Server[Any]](server: AnyServer) -> AnyServer:
     """Measure the sessions and requests of `server`, and return it."""
     own_id = uuid.uuid4().hex
 

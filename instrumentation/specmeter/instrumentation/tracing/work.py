@@ -1,14 +1,15 @@
 """`spec`, `agent` and `tool`: saying whose work the code inside does."""
 
 import secrets
-from typing import overload
+from collections.abc import Callable
+from typing import Any, overload
 
 from opentelemetry import context as contexts
 from opentelemetry import trace
 
 from specmeter.instrumentation import names
 from specmeter.instrumentation.tracing import labels, spans
-from specmeter.instrumentation.tracing.blocks import Block, Function, Run
+from specmeter.instrumentation.tracing.blocks import Block, Run
 
 
 def spec(spec_id: str | None, *, phase: str | None = None) -> Block:
@@ -22,8 +23,8 @@ def spec(spec_id: str | None, *, phase: str | None = None) -> Block:
 @overload
 def agent(name: str, *, version: str | None = None, conversation: str | None = None) -> Block: ...
 @overload
-def agent(name: Function, /) -> Function: ...
-def agent(
+def agent[Function: Callable[..., Any]](name: Function, /) -> Function: ...
+def agent[Function: Callable[..., Any]](
     name: str | Function, *, version: str | None = None, conversation: str | None = None
 ) -> Block | Function:
     """One run of an agent. Runs that continue one history pass the same `conversation`."""
@@ -55,8 +56,8 @@ def create_agent(name: str, *, version: str | None = None, model: str | None = N
 @overload
 def tool(name: str, *, arguments: object = None, call_id: str | None = None) -> Block: ...
 @overload
-def tool(name: Function, /) -> Function: ...
-def tool(
+def tool[Function: Callable[..., Any]](name: Function, /) -> Function: ...
+def tool[Function: Callable[..., Any]](
     name: str | Function, *, arguments: object = None, call_id: str | None = None
 ) -> Block | Function:
     """One call of a tool. Of its arguments and result, only sizes and a hash are kept."""

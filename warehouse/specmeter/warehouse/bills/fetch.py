@@ -106,7 +106,7 @@ def _checked(base_url: str) -> httpx2.URL:
             return url
         if ipaddress.ip_address(url.host).is_loopback:
             return url
-    except (httpx2.InvalidURL, ValueError):
+    except httpx2.InvalidURL, ValueError:
         pass
     raise SpecmeterError("The base URL must be https, or on this machine: it is sent the key.")
 

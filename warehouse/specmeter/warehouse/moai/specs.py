@@ -84,7 +84,7 @@ def _scalar(text: str) -> str:
     """A YAML value as one line of text; as it was typed if it is not a YAML scalar."""
     try:
         value = yaml.load(f"key: {text.lstrip(_BLANKS)}", yaml.BaseLoader)["key"]
-    except (yaml.YAMLError, RecursionError):
+    except yaml.YAMLError, RecursionError:
         value = None
     line = " ".join((value if isinstance(value, str) else text).split())
     return "" if line in ("null", "~") else line

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import ROUND_HALF_UP, Decimal
 from functools import partial
 from itertools import product
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from specmeter.warehouse.prices import lookup
 from specmeter.warehouse.prices.columns import rate_column
@@ -18,9 +18,6 @@ _DAY = dt.timedelta(days=1)
 _FIRST_DAY = dt.date(1970, 1, 1)
 _MINUTES_A_DAY = 24 * 60
 _RATE_LIMIT = 999_999
-
-_Point = TypeVar("_Point", int, dt.date)
-_Value = TypeVar("_Value")
 
 
 class _Quote(NamedTuple):
@@ -164,11 +161,11 @@ def _rounded(rates: Rates) -> Rates:
     return {unit: rate.quantize(RATE_STEP, ROUND_HALF_UP) for unit, rate in held.items()}
 
 
-def _runs(
-    first: _Point, changes: Iterable[_Point], value_at: Callable[[_Point], _Value]
-) -> list[tuple[_Point, _Point | None, _Value]]:
+def _runs[Point: (int, dt.date), Value](
+    first: Point, changes: Iterable[Point], value_at: Callable[[Point], Value]
+) -> list[tuple[Point, Point | None, Value]]:
     """Each longest stretch with one value, as (its start, the next one's start, the value)."""
-    runs: list[tuple[_Point, _Point | None, _Value]] = [(first, None, value_at(first))]
+    runs: list[tuple[Point, Point | None, Value]] = [(first, None, value_at(first))]
     for point in sorted(changes):
         start, _, value = runs[-1]
         if point > start and (changed := value_at(point)) != value:

@@ -59,7 +59,7 @@ class Table:
                 self.edition = Edition(f"fetched from {fetched.host}", fetched.fetched_on)
 
     @functools.cached_property
-    def providers(self) -> dict[str, "Provider"]:
+    def providers(self) -> dict[str, Provider]:
         if self._fetched is None:
             from genai_prices.data import providers
 
@@ -108,7 +108,7 @@ def update(home: Home, url: str | None = None) -> int:
     return sum(len(provider.models) for provider in providers.values())
 
 
-def _parse(raw: msgspec.Raw) -> dict[str, "Provider"]:
+def _parse(raw: msgspec.Raw) -> dict[str, Provider]:
     import pydantic
     from genai_prices.types import _providers_from_raw
 

@@ -13,7 +13,6 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Sequence
-from typing import TypeVar
 
 from py4j.protocol import Py4JError
 from pyspark.errors import PySparkException
@@ -32,9 +31,6 @@ from specmeter.warehouse.store.segments import DERIVED
 
 _RECORDS_A_BUCKET = 400_000
 _THREAD = "coalesce(conversation_id, hex(trace_id), cast(seq as string))"
-
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
 
 def run(
@@ -118,7 +114,9 @@ def _write(
     job.stored.segments = list(latest.values())
 
 
-def _each(cluster: Cluster, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+def _each[Item, Result](
+    cluster: Cluster, task: Callable[[Item], Result], items: Sequence[Item]
+) -> list[Result]:
     """Run `task` on the executors, once for each of `items`."""
     context = cluster.session.sparkContext
     return context.parallelize(items, len(items)).map(task).collect() if items else []

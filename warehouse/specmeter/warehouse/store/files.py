@@ -76,7 +76,7 @@ def opens(path: Path) -> bool:
             np.load(path, mmap_mode="r")
         else:
             duckdb.connect(path, read_only=True).close()
-    except (OSError, ValueError, EOFError, duckdb.Error):
+    except OSError, ValueError, EOFError, duckdb.Error:
         return False
     return True
 
