@@ -39,7 +39,7 @@ class _Store:
     def __enter__(self) -> Self:
         for folder in (self.path.parent.parent, self.path.parent):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        self.sql = sqlite3.connect(self.path, _BUSY_SECONDS, isolation_level=None)
+        self.sql = sqlite3.connect(self.path, timeout=_BUSY_SECONDS, isolation_level=None)
         try:
             self.sql.executescript(self.SCHEMA)
         except sqlite3.Error as error:
