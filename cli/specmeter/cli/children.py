@@ -14,13 +14,14 @@ from pathlib import Path
 
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+lazy from specmeter.collector import loader, transcripts
+lazy from specmeter.collector.receiver import process, tls
+lazy from specmeter.dashboard import launch
 
 
 def _receiver(
     home: Home, stop: threading.Event, host: str, http_port: str, grpc_port: str, *pem: str
 ) -> None:
-    from specmeter.collector.receiver import process, tls
-
     identity = tls.Identity(*map(Path, pem)) if pem else None
     process.run(home, stop, host, int(http_port), int(grpc_port), identity)
 
@@ -28,23 +29,15 @@ def _receiver(
 def _loader(home: Home, stop: threading.Event) -> None:
     # With one arena, DuckDB's allocator holds less.
     os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "narenas:1")
-
-    from specmeter.collector import loader
-
     loader.run(home, stop)
 
 
 def _watcher(home: Home, stop: threading.Event) -> None:
-    from specmeter.collector import transcripts
-
     transcripts.watch(home, stop)
 
 
 def _dashboard(_home: Home, stop: threading.Event, port: str) -> None:
     _exit_after(stop.wait)
-
-    from specmeter.dashboard import launch
-
     launch.run(int(port))
 
 

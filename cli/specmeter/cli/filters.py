@@ -2,15 +2,14 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from specmeter.warehouse.dimensions import COLUMNS
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.home import Home
-    from specmeter.warehouse.reports import Filters
+lazy from specmeter.warehouse import reader, reports
+lazy from specmeter.warehouse.home import Home
+lazy from specmeter.warehouse.reports import Filters
 
 Command = Callable[..., None]
 
@@ -45,8 +44,6 @@ def filter_options(command: Command) -> Command:
 
     @functools.wraps(command)
     def filtered(since: str | None, until: str | None, tz: str, **rest: Any) -> None:
-        from specmeter.warehouse import reports
-
         first, last = (None if text is None else reports.day(text, tz) for text in (since, until))
         patterns = [(name, pattern) for name in ("spec", *_OTHERS) for pattern in rest.pop(name)]
         command(filters=reports.Filters(first, last, tz, patterns), **rest)
@@ -73,7 +70,6 @@ def by_option(choices: Sequence[str], default: str) -> Callable[[Command], Comma
 
 def why_empty(home: Home, filters: Filters, otherwise: str) -> str:
     """`otherwise`, unless there was no usage to look at: that must not read as a clean result."""
-    from specmeter.warehouse import reader, reports
 
     def has_usage(condition: str) -> bool:
         return bool(reader.query(home, f"from usage_detail where {condition} limit 1").rows)

@@ -4,15 +4,15 @@ import datetime as dt
 import functools
 import re
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
 from specmeter.warehouse.bills import entered
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.finance.ledgers import Submit
-    from specmeter.warehouse.home import Home
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.collector import loader
+lazy from specmeter.warehouse.finance.ledgers import Submit
+lazy from specmeter.warehouse.home import Home
 
 
 def _month(text: str) -> dt.date:
@@ -45,8 +45,5 @@ rate = click.option(
 
 def books() -> tuple[Home, Submit]:
     """The first two arguments of whatever changes the books."""
-    from specmeter.cli.state import current_home
-    from specmeter.collector import loader
-
     home = current_home()
     return home, functools.partial(loader.submit, home)

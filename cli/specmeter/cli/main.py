@@ -4,6 +4,8 @@ import gc
 import os
 import sys
 
+lazy from specmeter.cli.group import specmeter
+
 # An agent waits for these, so they do not wait for click to be imported.
 _AT_ONCE = {
     "hook": "specmeter.instrumentation.hook",
@@ -20,7 +22,5 @@ def main() -> None:
         __import__(_AT_ONCE[name], fromlist=["main"]).main(arguments)
         sys.stderr.flush()
         os._exit(0)
-
-    from specmeter.cli.group import specmeter
 
     specmeter()

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from decimal import Decimal
 
 import click
+lazy from tabulate import tabulate
 
 from specmeter.warehouse.rows import Rows, spell, usd
 
@@ -55,8 +56,6 @@ def with_gaps(rows: Rows, columns: Sequence[str]) -> Rows:
 
 
 def _table(rows: Rows) -> str:
-    from tabulate import tabulate
-
     places = [_places(column) for column in zip(*rows.rows, strict=True)]
     cells = [
         [_cell(*cell) for cell in zip(rows.columns, row, places, strict=True)] for row in rows.rows

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
 
 import click
 
 from specmeter.cli import output
 from specmeter.cli.filters import Command, filter_options, why_empty
 from specmeter.warehouse.rows import Rows
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.reports import Filters
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse import reader, work
+lazy from specmeter.warehouse.reports import Filters
 
 _MOST_ROWS = 15
 # The rest is in JSON and CSV.
@@ -27,9 +26,6 @@ def options(names: Sequence[str]) -> Callable[[Command], Command]:
 
 def show(names: Sequence[str], filters: Filters, output_format: str) -> bool:
     """Print the sections that have rows; as JSON or CSV, the first. Says if a table was shown."""
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import reader, work
-
     selects = {name: work.query(name, filters) for name in names}
     home = current_home()
     with reader.connect(home) as snapshot:

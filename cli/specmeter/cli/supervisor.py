@@ -23,6 +23,7 @@ from specmeter.warehouse import inbox, settings
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
+lazy from specmeter.collector import loader
 
 _FIRST_PAUSE_SECONDS = 0.1
 _LONGEST_PAUSE_SECONDS = 10
@@ -146,8 +147,6 @@ class Server:
             self._children["loader"].finish(None)
             # The loader was down, or a service manager signalled every process at once.
             if inbox.waiting(self._home):
-                from specmeter.collector import loader
-
                 loader.drain(self._home)
 
     def wait(self) -> None:

@@ -1,7 +1,7 @@
 """`import`: bring transcripts and OTLP files into the home, or send transcripts to a collector."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from specmeter.collector import transcripts
@@ -11,6 +11,8 @@ from specmeter.warehouse import inbox
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
+lazy from specmeter.collector import loader, otlp_files
+lazy from specmeter.collector.forwarding import Collector
 
 OTLP = "otlp"
 _POST_BYTES = 8 << 20
@@ -30,8 +32,6 @@ class Import:
         self._home = home
         self._collector = None
         if to is not None:
-            from specmeter.collector.forwarding import Collector
-
             self._collector = Collector(to)
         self._given = {path: dict(files.walk(path, self.summary.fail)) for path in paths}
         found = {name: status for under in self._given.values() for name, status in under.items()}
@@ -61,7 +61,7 @@ class Import:
                 self.summary.failures.append(f"{self._collector.url} rejected records: {reason}")
         # Also what an interrupted import left behind.
         elif inbox.waiting(self._home):
-            self._drain()
+            loader.drain(self._home)
         return self.summary
 
     def _read_others(self, others: list[sweep.File]) -> None:
@@ -71,12 +71,12 @@ class Import:
         size = 0
         for file in others:
             try:
-                is_otlp = bool(self._given) and _is_otlp(Path(file.path))
+                is_otlp = bool(self._given) and otlp_files.recognises(Path(file.path))
                 if is_otlp and self._collector:
                     raise SpecmeterError(
                         f"{file.path} is OTLP, which may hold prompts; --to sends only transcripts."
                     )
-                for request in _requests(Path(file.path)) if is_otlp else ():
+                for request in otlp_files.read(Path(file.path)) if is_otlp else ():
                     batch.append(request)
                     if (size := size + len(request.body)) >= _POST_BYTES:
                         self._post(batch)
@@ -109,22 +109,4 @@ class Import:
     def _post(self, requests: list[inbox.Request]) -> None:
         inbox.post(self._home, requests)
         if sum(inbox.waiting(self._home).values()) > transcripts.INBOX_BYTES:
-            self._drain()
-
-    def _drain(self) -> None:
-        # Imported late, like the others here: finding that nothing is new should take no time.
-        from specmeter.collector import loader
-
-        loader.drain(self._home)
-
-
-def _is_otlp(path: Path) -> bool:
-    from specmeter.collector import otlp_files
-
-    return otlp_files.recognises(path)
-
-
-def _requests(path: Path) -> Iterable[inbox.Request]:
-    from specmeter.collector import otlp_files
-
-    return otlp_files.read(path)
+            loader.drain(self._home)

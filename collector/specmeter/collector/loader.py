@@ -5,7 +5,6 @@ import logging
 import threading
 import time
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 import filelock
 
@@ -13,10 +12,8 @@ from specmeter.collector import derivation
 from specmeter.warehouse import inbox, jobs, locks, settings
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
-
-if TYPE_CHECKING:
-    from specmeter.collector.session import Session
-    from specmeter.warehouse.merging import Period
+lazy from specmeter.collector.session import Session, open_writer
+lazy from specmeter.warehouse.merging import Period
 
 log = logging.getLogger(__name__)
 
@@ -29,8 +26,6 @@ _GATHER_SECONDS = 0.8
 
 def run(home: Home, stop: threading.Event) -> None:
     """Load as things arrive. Once `stop` is set, load what waits and return."""
-    from specmeter.collector.session import Session
-
     home.create()
     while not stop.is_set():
         if locks.is_held(home.turn):
@@ -42,8 +37,6 @@ def run(home: Home, stop: threading.Event) -> None:
 
 def merge(home: Home, others: Sequence[Home], period: Period | None, spark: str | None) -> int:
     """Take in other homes' records, and count the new ones. A server's loader stands aside."""
-    from specmeter.collector.session import open_writer
-
     manifest.prepare(home)
     with (
         filelock.FileLock(home.turn),
@@ -119,8 +112,6 @@ def _load_unless_served(home: Home) -> bool:
     except filelock.Timeout:
         return False
     with lock:
-        from specmeter.collector.session import Session
-
         # Only what waits now: a receiver may go on adding to it, for a loader that is starting.
         pending = set(inbox.waiting(home))
         with Session(home) as session:

@@ -3,6 +3,7 @@
 import os
 import sys
 from pathlib import Path
+lazy import getpass
 
 HOME_VARIABLE = "SPECMETER_HOME"
 
@@ -16,8 +17,6 @@ def default_home() -> Path:
 
 def login_name() -> str:
     """Empty for an id that has no name, which containers often run as."""
-    import getpass
-
     try:
         return getpass.getuser()
     except KeyError, OSError:

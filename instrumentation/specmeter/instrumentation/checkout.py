@@ -9,6 +9,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path, PureWindowsPath
 from typing import Any, NamedTuple
+lazy import signal
+lazy import subprocess
+lazy import tomllib
+lazy from decimal import Decimal
 
 from specmeter.instrumentation import names, spec_ids
 
@@ -127,9 +131,6 @@ def read_settings(path: Path) -> dict[str, Any]:
         return {}
     if path.stat().st_size > _MAX_SETTINGS_BYTES:
         raise ValueError(f"it is larger than {_MAX_SETTINGS_BYTES >> 20} MiB")
-    import tomllib
-    from decimal import Decimal
-
     try:
         return tomllib.loads(path.read_text(encoding="utf-8-sig"), parse_float=Decimal)
     except RecursionError, ArithmeticError:
@@ -167,7 +168,6 @@ def _own_spec_id(checkout: Checkout, branch: str | None, worktree: str | None) -
 @contextlib.contextmanager
 def _time_limit() -> Iterator[None]:
     """Interrupt a pattern that backtracks without end. Only the main thread can be interrupted."""
-    import signal
 
     def expire(*_: object) -> None:
         raise TimeoutError
@@ -188,7 +188,5 @@ def _time_limit() -> Iterator[None]:
 
 
 def _ask_git(checkout: Checkout) -> str | None:
-    import subprocess
-
     command = ["git", f"--git-dir={checkout.git}", "branch", "--show-current"]
     return os.fsdecode(subprocess.run(command, capture_output=True).stdout).strip() or None

@@ -15,6 +15,7 @@ from typing import Any
 from specmeter.instrumentation import account, checkout, names, posting, spec_ids
 from specmeter.instrumentation.budgets import declared
 from specmeter.instrumentation.budgets.claude_code import Conversation
+lazy from specmeter.instrumentation.diet.hook import respond
 
 DEFAULT_AGENT = "claude-code"
 # The events that the hook is installed for, in each agent's words.
@@ -135,8 +136,6 @@ def _diet(
     settings = home.settings.get("diet", {})
     if settings.get("hook") is not True:
         return None
-    from specmeter.instrumentation.diet.hook import respond
-
     return respond(event, settings, report)
 
 

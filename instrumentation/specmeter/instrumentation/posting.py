@@ -2,10 +2,13 @@
 
 import os
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import ssl
+lazy import contextlib
+lazy import ipaddress
+lazy import re
+lazy import signal
+lazy import ssl
+lazy import urllib.request
+lazy from urllib.parse import urlsplit
 
 DEFAULT_ENDPOINT = "http://127.0.0.1:4318"
 TOKEN_VARIABLE = "SPECMETER_TOKEN"
@@ -17,9 +20,6 @@ _LIFETIME_SECONDS = 600
 
 def is_loopback(endpoint: str) -> bool:
     """Whether what is sent to the URL `endpoint` stays on this machine."""
-    import ipaddress
-    from urllib.parse import urlsplit
-
     try:
         host = urlsplit(endpoint).hostname or ""
         return host == "localhost" or ipaddress.ip_address(host).is_loopback
@@ -29,8 +29,6 @@ def is_loopback(endpoint: str) -> bool:
 
 def base(url: str) -> str:
     """`url` without a signal's path or a last slash."""
-    import re
-
     return re.sub(r"(/v1/(logs|metrics|traces))?/*$", "", url)
 
 
@@ -46,8 +44,6 @@ def certificate() -> str | None:
 
 def trust() -> ssl.SSLContext:
     """The system's authorities, or those in `$SSL_CERT_FILE`, and the private one."""
-    import ssl
-
     context = ssl.create_default_context()
     if path := certificate():
         context.load_verify_locations(path)
@@ -56,8 +52,6 @@ def trust() -> ssl.SSLContext:
 
 def post(url: str, body: bytes, headers: Mapping[str, str], patience: float) -> bytes:
     """Post JSON and return the reply. A redirect is an error: it would lose the body."""
-    import urllib.request
-
     request = urllib.request.Request(url, body, {"Content-Type": "application/json", **headers})
     if request.type not in ("http", "https"):
         raise ValueError("not an HTTP address")
@@ -78,9 +72,6 @@ def detach(*jobs: Callable[[], object]) -> None:
     if not jobs or os.fork():
         return
     try:
-        import contextlib
-        import signal
-
         signal.alarm(_LIFETIME_SECONDS)  # Unlike a socket's timeout, this ends any wait.
         # The agent reads the hook's output to its end, and may then end the hook's group.
         os.setsid()

@@ -23,6 +23,7 @@ from specmeter.warehouse.store.files import Files
 from specmeter.warehouse.store.manifest import Assignment, Manifest
 from specmeter.warehouse.store.publisher import Publisher
 from specmeter.warehouse.store.segments import Segments
+lazy from specmeter.warehouse.spark import rebuild, tasks
 
 _PRICE_TABLES = ("models", "prices")
 _FEW_RECORDS = 10_000
@@ -106,8 +107,6 @@ class Writer:
             new = self._blank(replace(old, assignments=assignments))
             chunks[:0] = merging.chunks(merging.listed(self._home, old))
         if spark:
-            from specmeter.warehouse.spark import rebuild, tasks
-
             folder = self._home.scratch / "spark"
             job = tasks.Job(self._home, self._settings, self._vocabulary, new, folder)
             rebuild.run(spark, job, chunks, self._resolver, lambda: self._store_inputs(new))

@@ -1,6 +1,6 @@
 """`specmeter advise`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -8,10 +8,11 @@ from specmeter.cli import output
 from specmeter.cli.filters import filter_options, why_empty
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows, usd
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.home import Home
-    from specmeter.warehouse.reports import Filters
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.instrumentation import routing
+lazy from specmeter.warehouse import alternatives, cache, findings, reader
+lazy from specmeter.warehouse.home import Home
+lazy from specmeter.warehouse.reports import Filters
 
 _WHAT_IFS = "cache, batch, model=NAME, profile=NAME, preset=NAME, leader or leader=MODEL"
 _REPLAYED = ["scenario", "agent", "occurrences", "saving_usd"]
@@ -37,9 +38,6 @@ def command(top: int | None, what_if: str | None, filters: Filters, output_forma
     specmeter advise --what-if cache
     specmeter advise --what-if model=claude-haiku-4-5 --agent documenter
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import findings, reader
-
     if top and what_if is not None:
         raise click.UsageError("--top counts findings; it does not go with --what-if.")
     home = current_home()
@@ -84,8 +82,6 @@ def _paragraph(finding: dict[str, Any]) -> list[str]:
 
 
 def _what_if(home: Home, change: str, filters: Filters, output_format: str) -> None:
-    from specmeter.warehouse import cache, reader
-
     kind, _, name = (part.strip() for part in change.partition("="))
     kind = kind.lower()
     if (kind, name) == ("cache", ""):
@@ -118,9 +114,6 @@ def _is_changed(row: dict[str, Any]) -> bool:
 
 
 def _repriced(home: Home, kind: str, name: str, filters: Filters) -> Rows:
-    from specmeter.instrumentation import routing
-    from specmeter.warehouse import alternatives
-
     try:
         match kind, bool(name):
             case "batch", False:

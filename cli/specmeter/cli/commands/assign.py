@@ -9,6 +9,11 @@ from specmeter.cli import output
 from specmeter.cli.filters import zone_option
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.collector import loader
+lazy from specmeter.warehouse import jobs, reader, reports
+lazy from specmeter.warehouse.rows import usd
+lazy from specmeter.warehouse.store.manifest import Assignment
 
 
 @click.command()
@@ -38,9 +43,6 @@ def command(
     specmeter assign SPEC-AUTH-001 --branch fix-login --repository shop
     specmeter assign --undo 3f9a01c2
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import reader
-
     spec = spec and spec.strip()
     if undo and (spec or any(covers.values())):
         raise click.UsageError("--undo goes alone.")
@@ -63,11 +65,6 @@ def command(
 
 
 def _assign(home: Home, spec: str, zone: str, covers: dict[str, str | None]) -> None:
-    from specmeter.collector import loader
-    from specmeter.warehouse import jobs, reader
-    from specmeter.warehouse.rows import usd
-    from specmeter.warehouse.store.manifest import Assignment
-
     assignment = Assignment(
         assignment_id=uuid.uuid4().hex[:8],
         spec_id=spec,
@@ -96,9 +93,6 @@ def _assign(home: Home, spec: str, zone: str, covers: dict[str, str | None]) -> 
 
 
 def _undo(home: Home, assignment_id: str) -> None:
-    from specmeter.collector import loader
-    from specmeter.warehouse import jobs, reader
-
     standing = "from assignments where assignment_id = $1 and undone_at is null"
     if not reader.query(home, standing, [assignment_id]).rows:
         raise SpecmeterError(
@@ -109,8 +103,6 @@ def _undo(home: Home, assignment_id: str) -> None:
 
 
 def _conversation(home: Home, start: str) -> str:
-    from specmeter.warehouse import reader
-
     starting = """
         select distinct conversation_id from stored_calls()
         where starts_with(conversation_id, $1) order by length(conversation_id) limit 2
@@ -126,8 +118,6 @@ def _conversation(home: Home, start: str) -> str:
 
 
 def _moment(text: str | None, zone: str, past_a_day: dt.timedelta) -> dt.datetime | None:
-    from specmeter.warehouse import reports
-
     if text is None:
         return None
     if len(text) <= len("2026-12-01"):

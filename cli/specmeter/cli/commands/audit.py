@@ -5,6 +5,8 @@ from pathlib import Path
 import click
 
 from specmeter.cli import output
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse.moai import audit, specs
 
 
 @click.command("audit")
@@ -22,9 +24,6 @@ def command(path: Path, write: bool, output_format: str) -> None:
     \b
     specmeter audit ~/shop --write
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse.moai import audit, specs
-
     found = specs.find(path)
     home = current_home()
     output.show(audit.table(home, found), output_format)

@@ -6,6 +6,8 @@ import click
 
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+lazy from specmeter.collector import loader
+lazy from specmeter.warehouse.backup import backup
 
 
 @click.command()
@@ -19,9 +21,6 @@ def command(folder: Path) -> None:
     \b
     specmeter backup /mnt/backups/specmeter
     """
-    from specmeter.collector import loader
-    from specmeter.warehouse.backup import backup
-
     home = Home.default()
     if not home.path.exists():
         raise SpecmeterError(f"{home.path} does not exist. Is SPECMETER_HOME set?")

@@ -3,17 +3,22 @@
 import datetime as dt
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
+lazy import tempfile
 
 import click
 
 from specmeter.cli import finance_options, output
 from specmeter.warehouse.bills import entered
 from specmeter.warehouse.rows import Rows
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.bills.bill import Bill
-    from specmeter.warehouse.finance.imports import Imported
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse import reader
+lazy from specmeter.warehouse.bills import fetch, reading
+lazy from specmeter.warehouse.bills.bill import Bill
+lazy from specmeter.warehouse.bills.options import Options
+lazy from specmeter.warehouse.finance import imports, invoice_lines
+lazy from specmeter.warehouse.finance.imports import Imported
+lazy from specmeter.warehouse.views import bills
 
 _LISTED = (
     *("import_id", "status", "file", "format", "provider", "account"),
@@ -75,20 +80,17 @@ def import_(files: Sequence[Path], account: str | None, output_format: str, **op
     specmeter bill import november.xlsx --provider anthropic
     specmeter bill import zai.csv --provider zai --map amount=Net
     """
-    from specmeter.warehouse.bills import reading
-    from specmeter.warehouse.bills.options import Options
-
     _store([reading.read(path, Options(**options)) for path in files], account, output_format)
 
 
-@command.command()
+@command.command("fetch")
 @click.argument("provider", type=click.Choice(["anthropic", "openai"]))
 @finance_options.month()
 @_account
 @click.option("--legacy", is_flag=True, help="Use Anthropic's legacy reports.")
 @click.option("--base-url", metavar="URL", help="Another address for the admin API.")
 @output.format_option
-def fetch(
+def fetch_command(
     provider: str, month: dt.date, account: str | None, output_format: str, **options: Any
 ) -> None:
     """Fetch and import a month's cost and usage from an admin API.
@@ -98,17 +100,12 @@ def fetch(
     \b
     specmeter bill fetch anthropic --month 2026-11
     """
-    import tempfile
-
-    from specmeter.warehouse.bills import fetch, reading
-    from specmeter.warehouse.bills.options import Options
-
-    bills = []
+    fetched = []
     with tempfile.TemporaryDirectory() as folder:
         for name, content in fetch.fetch(provider, month, **options):
             Path(folder, name).write_bytes(content)
-            bills.append(reading.read(Path(folder, name), Options()))
-    _store(bills, account, output_format)
+            fetched.append(reading.read(Path(folder, name), Options()))
+    _store(fetched, account, output_format)
 
 
 @command.command()
@@ -138,8 +135,6 @@ def add(output_format: str, **line: Any) -> None:
     \b
     specmeter bill add --provider anthropic --month 2026-11 --type tax --amount 21.01
     """
-    from specmeter.warehouse.finance import invoice_lines
-
     _show([invoice_lines.add(*finance_options.books(), invoice_lines.Line(**line))], output_format)
 
 
@@ -152,10 +147,6 @@ def list_(month: dt.date | None, output_format: str) -> None:
     \b
     specmeter bill list --month 2026-11
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import reader
-    from specmeter.warehouse.views import bills
-
     rows = reader.query(current_home(), bills.files(month)).only(_LISTED)
     if rows.rows or output_format != "table":
         output.show(rows, output_format)
@@ -172,8 +163,6 @@ def restore(import_ids: Sequence[str]) -> None:
     \b
     specmeter bill restore 3f9a01c2
     """
-    from specmeter.warehouse.finance import imports
-
     notes = imports.restore(*finance_options.books(), *import_ids)
     click.echo(output.printable(" ".join([f"Restored {', '.join(import_ids)}.", *notes])))
 
@@ -186,17 +175,13 @@ def remove(import_ids: Sequence[str]) -> None:
     \b
     specmeter bill remove 3f9a01c2
     """
-    from specmeter.warehouse.finance import imports
-
     notes = imports.remove(*finance_options.books(), *import_ids)
     undo = f"To undo: specmeter bill restore {' '.join(import_ids)}"
     click.echo(output.printable(" ".join([f"Removed {', '.join(import_ids)}.", *notes, undo])))
 
 
-def _store(bills: Sequence[Bill], account: str | None, output_format: str) -> None:
-    from specmeter.warehouse.finance import imports
-
-    _show(imports.store(*finance_options.books(), bills, account), output_format)
+def _store(given: Sequence[Bill], account: str | None, output_format: str) -> None:
+    _show(imports.store(*finance_options.books(), given, account), output_format)
 
 
 def _show(imported: Sequence[Imported], output_format: str) -> None:

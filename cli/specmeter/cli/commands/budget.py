@@ -6,6 +6,9 @@ import click
 
 from specmeter.cli import output
 from specmeter.cli.filters import spec_option
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.instrumentation.budgets import webhook
+lazy from specmeter.warehouse.budgets import outlook
 
 _REACHED, _UNPRICED = 3, 4
 _NONE_YET = """\
@@ -37,10 +40,6 @@ def command(spec: tuple[str, ...], fail_at: int, output_format: str) -> None:
     \b
     specmeter budget --spec 'SPEC-PAY-*' --fail-at 100
     """
-    from specmeter.cli.state import current_home
-    from specmeter.instrumentation.budgets import webhook
-    from specmeter.warehouse.budgets import outlook
-
     home = current_home()
     rows = outlook.table(home, Path.cwd(), specs=spec)
     records = rows.records()

@@ -1,15 +1,13 @@
 """`specmeter cache`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from specmeter.cli import output
 from specmeter.cli.filters import by_option, filter_options, why_empty
 from specmeter.warehouse.dimensions import COLUMNS
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.reports import Filters
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse import cache, reader
+lazy from specmeter.warehouse.reports import Filters
 
 _ECONOMICS = ("input_tokens", "cache_hit_ratio", "sends_per_write", "break_even_sends", "saved_usd")
 _CAUSES = ("cause", "misses", "lost_tokens", "excess_cost_usd", "avoidable_usd")
@@ -33,9 +31,6 @@ def command(
     specmeter cache --by spec --since 2026-12-01
     specmeter cache --misses 10 --agent implementer
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import cache, reader
-
     if misses and (causes or by):
         raise click.UsageError("--misses lists single calls; it takes neither --by nor --causes.")
     groups = by or ([] if causes else ["agent"])

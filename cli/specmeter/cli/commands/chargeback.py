@@ -10,6 +10,8 @@ import click
 from specmeter.cli import finance_options, output
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse.finance import focus, months, workbook
 
 
 @click.command()
@@ -50,9 +52,6 @@ def command(
     specmeter chargeback --month 2026-11 --by team
     specmeter chargeback --month 2026-11 --by cost_centre --output november.xlsx
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse.finance import focus, months, workbook
-
     kind = output_format or (path.suffix[1:].lower() if path else "table")
     if path and kind not in ("json", "csv", "focus", "xlsx"):
         raise click.UsageError("End --output in .xlsx, .csv or .json, or give such a --format.")

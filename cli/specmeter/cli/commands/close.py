@@ -7,6 +7,7 @@ import click
 
 from specmeter.cli import finance_options, output
 from specmeter.warehouse.bills import entered
+lazy from specmeter.warehouse.finance import closing
 
 
 @click.command()
@@ -40,8 +41,6 @@ def command(
     specmeter close --month 2026-11 --provider anthropic --invoice INV-0042 --total 131.08
     specmeter close --month 2026-11 --provider anthropic --reopen 'Credit note CN-7'
     """
-    from specmeter.warehouse.finance import closing
-
     home, submit = finance_options.books()
     stated = [invoice[name] is not None for name in ("number", "total")]
     if month and reason is not None and not any(stated):

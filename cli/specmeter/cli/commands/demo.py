@@ -5,8 +5,11 @@ import shlex
 import shutil
 import sys
 from pathlib import Path
+lazy import datetime as dt
 
 import click
+
+lazy from specmeter.cli.demo import bill, plan, quality, stage, summary, team
 
 
 @click.command("demo", context_settings={"show_default": True})
@@ -35,10 +38,6 @@ def command(seed: int, folder: Path | None, dashboard_port: int, no_dashboard: b
     specmeter demo
     """
     click.echo("Starting specmeter in a home of its own...", err=True)
-    import datetime as dt
-
-    from specmeter.cli.demo import bill, plan, quality, stage, summary, team
-
     with (
         stage.new_home(folder) as home,
         stage.serving(home, None if no_dashboard else dashboard_port) as server,

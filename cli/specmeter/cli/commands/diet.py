@@ -3,6 +3,7 @@
 import contextlib
 import os
 from pathlib import Path
+lazy from collections import Counter
 
 import click
 
@@ -12,6 +13,12 @@ from specmeter.instrumentation.diet.limits import DietError, Limits, parse
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows
+lazy from specmeter.collector import otlp
+lazy from specmeter.collector.receiver import addresses
+lazy from specmeter.instrumentation.diet import command as dieted
+lazy from specmeter.instrumentation.diet import instructions, saving
+lazy from specmeter.warehouse import inbox, settings
+lazy from specmeter.warehouse.store import manifest
 
 _SESSIONS = ("CLAUDE_CODE_SESSION_ID", "CODEX_THREAD_ID")
 _PATIENCE_SECONDS = 3
@@ -26,6 +33,7 @@ _PATIENCE_SECONDS = 3
 )
 @click.option(
     "--instructions",
+    "checks_instructions",
     is_flag=True,
     help="Measure the always-loaded instruction files instead. Exits 1 above the limit.",
 )
@@ -40,7 +48,7 @@ _PATIENCE_SECONDS = 3
 def command(
     spec: str | None,
     endpoint: str | None,
-    instructions: bool,
+    checks_instructions: bool,
     limit: int | None,
     output_format: str,
     program: tuple[str, ...],
@@ -53,9 +61,7 @@ def command(
     specmeter diet -- pytest -v
     specmeter diet --instructions
     """
-    from specmeter.warehouse import settings
-
-    if instructions == bool(program):
+    if checks_instructions == bool(program):
         raise click.UsageError("Give either a command after --, or --instructions.")
     if program and (limit or output_format != "table"):
         raise click.UsageError("--limit and --format go with --instructions.")
@@ -64,7 +70,7 @@ def command(
         limits = parse(settings.load(home).diet)
     except DietError as error:
         raise SpecmeterError(f"{home.settings}: {error}") from error
-    if instructions:
+    if checks_instructions:
         _measure(limit or limits.max_instruction_tokens, output_format)
     else:
         _run(program, limits, home, spec, endpoint)
@@ -73,10 +79,6 @@ def command(
 def _run(
     program: tuple[str, ...], limits: Limits, home: Home, spec: str | None, endpoint: str | None
 ) -> None:
-    from specmeter.collector.receiver import addresses
-    from specmeter.instrumentation.diet import command as dieted
-    from specmeter.instrumentation.diet import saving
-
     endpoint = endpoint and addresses.base_url(endpoint)
     session = next(filter(None, map(os.environ.get, _SESSIONS)), None)
     cwd = str(Path.cwd())
@@ -108,19 +110,11 @@ def _record(home: Home, endpoint: str | None, session: str | None, facts: dict[s
         url, headers = f"{endpoint}/v1/logs", posting.token_header()
         posting.detach(lambda: posting.post(url, body, headers, _PATIENCE_SECONDS))
         return
-    from specmeter.collector import otlp
-    from specmeter.warehouse import inbox
-    from specmeter.warehouse.store import manifest
-
     manifest.prepare(home)
     inbox.post(home, [otlp.to_request("logs", body, is_json=True)])
 
 
 def _measure(limit: int, output_format: str) -> None:
-    from collections import Counter
-
-    from specmeter.instrumentation.diet import instructions
-
     here = Path.cwd()
     totals: Counter[str] = Counter()
     lines = []

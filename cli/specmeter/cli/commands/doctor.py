@@ -8,6 +8,8 @@ import click
 
 from specmeter.cli import output
 from specmeter.warehouse.rows import Rows, usd
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse import health, reader
 
 _SHOWN = 10
 _NOT_SERVED = "not running, so only imports reach this home. Start it with `specmeter serve`."
@@ -21,9 +23,6 @@ def command(output_format: str) -> None:
     \b
     specmeter doctor
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import health, reader
-
     home = current_home()
     with reader.connect(home) as snapshot:
         senders = reader.fetch(snapshot, health.SENDERS)

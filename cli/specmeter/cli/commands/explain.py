@@ -5,6 +5,8 @@ import click
 from specmeter.cli import output
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import usd
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse import reader
 
 _WHY = {
     "assignment": "it was assigned by hand; see `specmeter assign`",
@@ -36,9 +38,6 @@ def command(call_id: str, output_format: str) -> None:
     \b
     specmeter explain msg_01BlOEmqGeEU1ZA5QE8XpIEFQg
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import reader
-
     with reader.connect(current_home()) as snapshot:
         calls = reader.fetch(snapshot, "from calls where call_id = $1", [call_id]).records()
         if not calls:

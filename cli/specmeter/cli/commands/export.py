@@ -6,6 +6,8 @@ import click
 
 from specmeter.cli import output
 from specmeter.warehouse.rows import Rows
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse.export import export
 
 
 @click.command()
@@ -34,8 +36,5 @@ def command(path: Path, kind: str | None, names: tuple[str, ...]) -> None:
     specmeter export calls.csv --relation calls
     specmeter export out/ --format parquet
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse.export import export
-
     sizes = export(current_home(), path, kind, names)
     output.show(Rows(["relation", "rows"], list(sizes.items())), "table")

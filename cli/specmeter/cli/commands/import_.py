@@ -2,16 +2,15 @@
 
 import sys
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from specmeter.cli.output import count, printable
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
-
-if TYPE_CHECKING:
-    from specmeter.collector.transcripts.sweep import Summary
+lazy from specmeter.collector.importing import Import
+lazy from specmeter.collector.transcripts import files
+lazy from specmeter.collector.transcripts.sweep import Summary
 
 _TITLES = {
     "claude-code": "Claude Code transcript",
@@ -41,9 +40,6 @@ def command(paths: tuple[Path, ...], to: str | None, again: bool) -> None:
     specmeter import
     specmeter import --to http://collector.internal:4318
     """
-    from specmeter.collector.importing import Import
-    from specmeter.collector.transcripts import files
-
     work = Import(Home.default(), paths, to=to, again=again)
     is_hidden = not (work.size and sys.stderr.isatty())
     with click.progressbar(

@@ -9,7 +9,7 @@ import textwrap
 from collections.abc import Callable
 from decimal import Decimal
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -17,9 +17,12 @@ from specmeter.cli.output import format_option, printable, show
 from specmeter.instrumentation import estimates, posting
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows
-
-if TYPE_CHECKING:
-    from specmeter.instrumentation.mcp_economy.upstream import Target
+lazy from specmeter.collector.receiver import addresses
+lazy from specmeter.instrumentation.mcp_economy import lock, menu, profile, proxy, survey
+lazy from specmeter.instrumentation.mcp_economy.upstream import Target
+lazy from specmeter.warehouse import durable
+lazy from specmeter.warehouse.home import Home
+lazy from specmeter.warehouse.prices import views
 
 _HEADER = re.compile(r"([\w-]+):\s*([ -~]*)", re.ASCII)
 
@@ -68,8 +71,6 @@ def _with_connection(function: Callable[..., None]) -> Callable[..., None]:
 
 
 def _target(words: tuple[str, ...], headers: tuple[str, ...]) -> Target:
-    from specmeter.instrumentation.mcp_economy.upstream import Target
-
     pairs = [found for header in headers if (found := _HEADER.fullmatch(header.strip()))]
     if len(pairs) != len(headers):
         raise click.BadParameter("write it as 'NAME: VALUE', in ASCII.", param_hint="--header")
@@ -91,9 +92,6 @@ def _call(text: str) -> tuple[str, dict[str, Any]]:
 
 
 def _per_thousand_turns(model: str, provider: str | None) -> Callable[[int], dict[str, Decimal]]:
-    from specmeter.warehouse.home import Home
-    from specmeter.warehouse.prices import views
-
     today = dt.datetime.now(dt.UTC).date()
     rate = views.of_model(Home.default(), model, provider, today).records()[0]
     plain = rate["input_per_mtok"]
@@ -115,7 +113,7 @@ def _rows(records: list[dict[str, Any]]) -> Rows:
     return Rows(columns, [[record.get(column) for column in columns] for record in records])
 
 
-@command.command()
+@command.command("profile")
 @click.option(
     "--call",
     "calls",
@@ -150,7 +148,7 @@ def _rows(records: list[dict[str, Any]]) -> Rows:
 )
 @format_option
 @_with_connection
-def profile(
+def profile_command(
     calls: tuple[str, ...],
     overhead_blocks: int,
     risk_ceilings: tuple[int, int, int],
@@ -171,8 +169,6 @@ def profile(
     specmeter mcp profile -- python server.py
     specmeter mcp profile --call 'list_invoices={"year": 2026}' -- python server.py
     """
-    from specmeter.instrumentation.mcp_economy import menu, profile, survey
-
     if list(risk_ceilings) != sorted(risk_ceilings):
         raise click.BadParameter("they must rise.", param_hint="--risk-ceilings")
     target, named = _target(words, headers), list(map(_call, calls))
@@ -222,7 +218,7 @@ def profile(
     )
 
 
-@command.command()
+@command.command("lock")
 @click.option("--check", is_flag=True, help="Write nothing; exit 1 if the tools became worse.")
 @click.option(
     "--file",
@@ -241,7 +237,7 @@ def profile(
     help="How much a definition, or all together, may grow.",
 )
 @_with_connection
-def lock(
+def lock_command(
     check: bool,
     path: Path,
     tolerance: int,
@@ -256,9 +252,6 @@ def lock(
     specmeter mcp lock -- python server.py
     specmeter mcp lock --check -- python server.py
     """
-    from specmeter.instrumentation.mcp_economy import lock, survey
-    from specmeter.warehouse import durable
-
     target = _target(words, headers)
     if check and not path.exists():
         raise SpecmeterError(f"{path} does not exist. Write it with `specmeter mcp lock`.")
@@ -285,7 +278,7 @@ def lock(
         click.echo("The tools changed, but not for the worse. `specmeter mcp lock` records it.")
 
 
-@command.command()
+@command.command("proxy")
 @click.option("--limit", type=click.IntRange(1), metavar="N", help="Show N rows of a collection.")
 @click.option("--select", is_flag=True, help="Let the model ask for only some fields.")
 @click.option("--toon", is_flag=True, help="Write tables as TOON where that is smaller.")
@@ -298,7 +291,7 @@ def lock(
     f"[default: $OTEL_EXPORTER_OTLP_ENDPOINT, or {posting.DEFAULT_ENDPOINT}]",
 )
 @_with_server
-def proxy(
+def proxy_command(
     endpoint: str | None, headers: tuple[str, ...], words: tuple[str, ...], **levers: Any
 ) -> None:
     """Stand in for a server, measuring and shrinking its calls.
@@ -309,8 +302,5 @@ def proxy(
     \b
     specmeter mcp proxy --limit 50 --toon -- python server.py
     """
-    from specmeter.collector.receiver import addresses
-    from specmeter.instrumentation.mcp_economy import menu, proxy
-
     endpoint = endpoint and addresses.base_url(endpoint)
     raise SystemExit(proxy.run(_target(words, headers), menu.Levers(**levers), endpoint))

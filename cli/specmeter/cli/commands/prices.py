@@ -7,6 +7,9 @@ import click
 from specmeter.cli import finance_options
 from specmeter.cli.output import count, format_option, show
 from specmeter.warehouse.rows import Rows
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse.home import Home
+lazy from specmeter.warehouse.prices import table, views
 
 _ABOUT_A_CALL = ("call_id", "started_at", "tier", "list_usd", "cost_usd", "cost_basis", "cost_note")
 
@@ -38,10 +41,6 @@ def command(
     specmeter prices claude-sonnet-5 --day 2026-11-30
     specmeter prices update
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse.home import Home
-    from specmeter.warehouse.prices import table, views
-
     if url and model != "update":
         raise click.UsageError("--url goes with `prices update`.")
     if call_id and (model or day):

@@ -5,6 +5,9 @@ import datetime as dt
 import click
 
 from specmeter.warehouse.errors import SpecmeterError
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.collector import loader
+lazy from specmeter.warehouse import jobs, reader
 
 
 @click.command()
@@ -32,10 +35,6 @@ def command(days: int | None, before: dt.datetime | None, yes: bool) -> None:
     specmeter prune --older-than 400
     specmeter prune --before 2026-01-01 --yes
     """
-    from specmeter.cli.state import current_home
-    from specmeter.collector import loader
-    from specmeter.warehouse import jobs, reader
-
     today = dt.datetime.combine(dt.datetime.now(dt.UTC).date(), dt.time.min)
     if (days is None) == (before is None):
         raise click.UsageError("Give either --older-than or --before.")

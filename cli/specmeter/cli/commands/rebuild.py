@@ -10,6 +10,9 @@ from specmeter.cli.filters import zone_option
 from specmeter.cli.output import count
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
+lazy from specmeter.collector import loader
+lazy from specmeter.warehouse import jobs, merging, reader, reports
+lazy from specmeter.warehouse.store import manifest
 
 
 @click.command()
@@ -40,10 +43,6 @@ def command(
     specmeter rebuild
     specmeter rebuild --from /mnt/east --from /mnt/west --since yesterday
     """
-    from specmeter.collector import loader
-    from specmeter.warehouse import jobs, merging, reader, reports
-    from specmeter.warehouse.store import manifest
-
     home, others, period = Home.default(), [Home(path) for path in dict.fromkeys(folders)], None
     if since or until:
         if not others:

@@ -2,16 +2,15 @@
 
 import datetime as dt
 from decimal import Decimal
-from typing import TYPE_CHECKING
 
 import click
 
 from specmeter.cli import finance_options, output
 from specmeter.warehouse.bills import entered
 from specmeter.warehouse.rows import Rows
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.finance.months import Month
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse.finance import months, stories
+lazy from specmeter.warehouse.finance.months import Month
 
 
 def _tolerance(text: str) -> tuple[Decimal, bool]:
@@ -55,9 +54,6 @@ def command(
     specmeter reconcile --month 2026-11
     specmeter reconcile --month 2026-11 --day 2026-11-09 --model claude-sonnet-5
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse.finance import months, stories
-
     if (day or model) and show not in (None, "detail", "lines"):
         raise click.UsageError("--day and --model go with --show detail or --show lines.")
     show = show or ("detail" if day or model else "bridge")
@@ -87,8 +83,6 @@ def command(
 
 
 def _explain(month: Month) -> None:
-    from specmeter.warehouse.finance import stories
-
     plans = month.plans()
     accounts = month.accounts()
     billed = [each["provider"] for each in accounts.records() if each["account"] != "no bill"]

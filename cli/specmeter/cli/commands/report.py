@@ -1,16 +1,14 @@
 """`specmeter report`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from specmeter.cli import output
 from specmeter.cli.filters import by_option, filter_options, why_empty
 from specmeter.warehouse.dimensions import COLUMNS, PERIODS
 from specmeter.warehouse.rows import Rows
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.reports import Filters
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse import reader, reports
+lazy from specmeter.warehouse.reports import Filters
 
 _DEFAULT_BY = ("spec", "agent")
 _TABLE_ROWS = 1000
@@ -43,9 +41,6 @@ def command(by: list[str] | None, top: int | None, filters: Filters, output_form
     specmeter report --by conversation --spec 'SPEC-AUTH-*' --since yesterday
     specmeter report --by day,model --tz Asia/Tokyo
     """
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import reader, reports
-
     by = list(_DEFAULT_BY) if by is None else by
     is_cut = top is None and output_format == "table" and not set(by) & set(PERIODS)
     top = _TABLE_ROWS if is_cut else top

@@ -2,7 +2,7 @@
 
 import dataclasses
 from pathlib import Path
-from typing import TYPE_CHECKING
+lazy import difflib
 
 import click
 
@@ -10,10 +10,13 @@ from specmeter.cli import output
 from specmeter.cli.filters import filter_options
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows
-
-if TYPE_CHECKING:
-    from specmeter.instrumentation.routing import Routing
-    from specmeter.warehouse.reports import Filters
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.instrumentation import routing
+lazy from specmeter.instrumentation.routing import Routing, agent_files, sources
+lazy from specmeter.instrumentation.routing.table import PHASES, TIERS
+lazy from specmeter.warehouse import drift, user_files
+lazy from specmeter.warehouse.moai import specs as moai_specs
+lazy from specmeter.warehouse.reports import Filters
 
 _SHOWN = ("agent", "drift", "declared", "observed", "calls", "cost_usd", "drift_usd")
 
@@ -50,8 +53,6 @@ def command(
     specmeter route --tier M --phase run
     specmeter route --check --since 2026-12-01
     """
-    from specmeter.instrumentation import routing
-
     if apply + check + bool(tier or phase) > 1:
         raise click.UsageError("Choose one of --apply, --check and --tier with --phase.")
     if dry_run and not apply:
@@ -71,8 +72,6 @@ def command(
 
 
 def _cells(routes: Routing, agent: str | None, tier: str | None, phase: str | None) -> Rows:
-    from specmeter.instrumentation.routing.table import PHASES, TIERS
-
     asked: list[dict[str, str]] = [
         {"agent": name} for name in ([agent] if agent else routes.agents)
     ]
@@ -90,11 +89,6 @@ def _cells(routes: Routing, agent: str | None, tier: str | None, phase: str | No
 
 
 def _apply(routes: Routing, agent: str | None, dry_run: bool) -> None:
-    import difflib
-
-    from specmeter.instrumentation.routing import agent_files, sources
-    from specmeter.warehouse import user_files
-
     top = sources.checkouts(Path())[0]
     folder = top / ".claude/agents"
     if not folder.is_dir():
@@ -138,11 +132,6 @@ def _apply(routes: Routing, agent: str | None, dry_run: bool) -> None:
 
 
 def _check(routes: Routing, agent: str | None, filters: Filters, output_format: str) -> None:
-    from specmeter.cli.state import current_home
-    from specmeter.instrumentation.routing import sources
-    from specmeter.warehouse import drift
-    from specmeter.warehouse.moai import specs as moai_specs
-
     top = sources.checkouts(Path())[0]
     known = moai_specs.find(top) if (top / ".moai/specs").is_dir() else []
     if agent:

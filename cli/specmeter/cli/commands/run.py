@@ -6,6 +6,7 @@ import signal
 import click
 
 from specmeter.instrumentation import names, posting
+lazy from specmeter.cli.connect import environment
 
 
 @click.command("run", context_settings={"allow_interspersed_args": False})
@@ -30,8 +31,6 @@ def command(
     \b
     specmeter run --spec SPEC-AUTH-001 -- claude -p "Add the login form"
     """
-    from specmeter.cli.connect import environment
-
     if not spec.strip():
         raise click.BadParameter("it is empty.", param_hint="--spec")
     given = {names.SPEC_ID: spec, names.AGENT_NAME: agent, names.SPEC_PHASE: phase}

@@ -5,6 +5,10 @@ from pathlib import Path
 
 import click
 
+lazy from specmeter.cli.supervisor import Server
+lazy from specmeter.collector.receiver.tls import Identity
+lazy from specmeter.warehouse.home import Home
+
 _PORT = click.IntRange(0, 65535)
 _PEM = click.Path(exists=True, dir_okay=False, path_type=Path)
 
@@ -50,10 +54,6 @@ def command(
     specmeter serve --watch
     specmeter serve --host 0.0.0.0 --tls-cert cert.pem --tls-key key.pem
     """
-    from specmeter.cli.supervisor import Server
-    from specmeter.collector.receiver.tls import Identity
-    from specmeter.warehouse.home import Home
-
     if bool(tls_cert) != bool(tls_key):
         raise click.UsageError("--tls-cert and --tls-key go together.")
     with Server(

@@ -4,6 +4,9 @@ import click
 
 from specmeter.cli.output import printable
 from specmeter.instrumentation import posting
+lazy from specmeter.cli.connect import changes
+lazy from specmeter.cli.connect.agents import AGENTS
+lazy from specmeter.warehouse.home import Home
 
 
 @click.command("setup")
@@ -27,10 +30,6 @@ def command(name: str, endpoint: str, undo: bool, dry_run: bool) -> None:
     specmeter setup claude-code
     specmeter setup claude-code --endpoint https://specmeter.example --dry-run
     """
-    from specmeter.cli.connect import changes
-    from specmeter.cli.connect.agents import AGENTS
-    from specmeter.warehouse.home import Home
-
     agent = AGENTS[name]
     change = changes.undo(agent) if undo else changes.connect(agent, endpoint, Home.default())
     click.echo(f"{agent.settings}:" if change.lines else f"{agent.settings} needs no change.")

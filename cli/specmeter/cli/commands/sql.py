@@ -3,12 +3,15 @@
 import collections
 import sys
 from collections.abc import Callable
+lazy from concurrent.futures import ThreadPoolExecutor, wait
 
 import click
 
 from specmeter.cli import output
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows
+lazy from specmeter.cli.state import current_home
+lazy from specmeter.warehouse import reader
 
 
 @click.command()
@@ -22,11 +25,6 @@ def command(query: str | None, output_format: str) -> None:
     \b
     specmeter sql "select spec_id, sum(cost_usd) from usage group by all"
     """
-    from concurrent.futures import ThreadPoolExecutor, wait
-
-    from specmeter.cli.state import current_home
-    from specmeter.warehouse import reader
-
     home = current_home()
     # DuckDB does not always look for Ctrl-C, so this thread waits while another queries.
     with reader.connect(home) as connection, ThreadPoolExecutor(1) as beside:

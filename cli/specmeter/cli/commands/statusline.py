@@ -3,6 +3,7 @@
 import click
 
 from specmeter.cli.commands.hook import endpoint_option, headers_option, home_option
+lazy from specmeter.instrumentation.budgets import statusline
 
 
 @click.command("statusline")
@@ -18,6 +19,4 @@ def command(**options: str) -> None:
     \b
     specmeter statusline < status.json
     """
-    from specmeter.instrumentation.budgets import statusline
-
     statusline.main([f"--{name}={value}" for name, value in options.items()])

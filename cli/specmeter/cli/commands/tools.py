@@ -1,13 +1,9 @@
 """`specmeter tools`."""
 
-from typing import TYPE_CHECKING
-
 import click
 
 from specmeter.cli import sections
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.reports import Filters
+lazy from specmeter.warehouse.reports import Filters
 
 _SECTIONS = ("tools", "servers", "savings", "prompts", "loaded", "mcp")
 

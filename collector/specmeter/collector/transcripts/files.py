@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
+lazy import pyarrow
 
 from specmeter.collector.transcripts import wire
 from specmeter.collector.transcripts.claude_code import ClaudeCode
@@ -160,8 +161,6 @@ def _open(path: Path, buffer_size: int) -> io.BufferedReader:
     if not path.name.endswith(".jsonl.zst"):
         return io.BufferedReader(io.FileIO(path), buffer_size)
     # Codex can compress old rollouts. Those never grow, so each is read in one go.
-    import pyarrow
-
     return io.BufferedReader(pyarrow.input_stream(path.open("rb"), compression="zstd"), buffer_size)
 
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
+lazy from http.client import HTTPException
 
 from specmeter.instrumentation import posting
 from specmeter.instrumentation.budgets import assessment, declared, rules
@@ -43,8 +44,6 @@ def home_id(home: Path) -> str:
 
 def ask(endpoint: str, headers: Mapping[str, str], question: Question) -> Answer | None:
     """The collector's answer, or None if there is no collector that gives one."""
-    from http.client import HTTPException
-
     url, body = endpoint.rstrip("/") + PATH, json.dumps(question).encode()
     try:
         rows, is_whole = json.loads(posting.post(url, body, headers, _PATIENCE_SECONDS))

@@ -6,6 +6,9 @@ import time
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
+lazy import fcntl
+lazy import subprocess
+lazy import zlib
 
 from specmeter.instrumentation import names
 from specmeter.instrumentation.budgets import asking
@@ -13,6 +16,7 @@ from specmeter.instrumentation.budgets.assessment import Work
 from specmeter.instrumentation.budgets.rules import SPENT, Standing
 from specmeter.instrumentation.budgets.stores import Notes
 from specmeter.instrumentation.budgets.watch import Watch
+lazy from specmeter.instrumentation.budgets import webhook
 
 # Claude Code hides `OTEL_*` from its hooks, so `specmeter run` repeats the attributes in these.
 VARIABLES = {
@@ -122,8 +126,6 @@ class Conversation:
         if may_import and (heard is None or (watch.standings and not heard.is_whole)):
             _import(watch.path, self._event.get("transcript_path") or "")
         if url := watch.home.option("webhook"):
-            from specmeter.instrumentation.budgets import webhook
-
             webhook.deliver(watch.path, url)
 
     def _ask(self) -> asking.Answer | None:
@@ -163,10 +165,6 @@ def _agents(event: Mapping[str, Any], main: str) -> tuple[str, ...]:
 
 def _import(home: Path, transcript: str) -> None:
     """Load the conversation's transcripts. Of many requests, one runs and one waits for it."""
-    import fcntl
-    import subprocess
-    import zlib
-
     if not Path(transcript).is_absolute() or not Path(transcript).is_file():
         return
     own = [Path(transcript), *filter(Path.is_dir, [Path(transcript).with_suffix("")])]

@@ -4,6 +4,7 @@ import datetime as dt
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Any, NamedTuple
+lazy import zoneinfo
 
 WARN, STOP, SPENT = THRESHOLDS = 75, 90, 100
 OWNERS = ("spec", "team", "user", "repository")
@@ -158,8 +159,6 @@ def today(zone: str, now: dt.datetime | None = None) -> str:
     """The date in `zone`."""
     now = now or dt.datetime.now(dt.UTC)
     if zone != "UTC":
-        import zoneinfo
-
         now = now.astimezone(zoneinfo.ZoneInfo(zone))
     return now.date().isoformat()
 

@@ -9,6 +9,7 @@ from specmeter.instrumentation.budgets import asking, assessment, declared, rule
 from specmeter.instrumentation.budgets.assessment import Work
 from specmeter.instrumentation.budgets.rules import Standing
 from specmeter.instrumentation.budgets.stores import Notes
+lazy from specmeter.instrumentation.budgets import handoff
 
 
 class Stop(NamedTuple):
@@ -57,8 +58,6 @@ class Watch:
         standing = self.worst()
         if standing is None or not standing.stops:
             return None
-        from specmeter.instrumentation.budgets import handoff
-
         return handoff.stop_for_budget(self, standing, next_step)
 
     def warnings(self) -> list[str]:
@@ -69,8 +68,6 @@ class Watch:
                 said.append(f"specmeter: the budgets in this file do not apply. {problem}.")
         for standing in self.standings:
             if standing.level and self.is_new(standing.key):
-                from specmeter.instrumentation.budgets import handoff
-
                 said.append(handoff.warn(self, standing))
             if standing.is_incomplete and self.is_new(standing.account, "unpriced"):
                 count, counted = f"{standing.unpriced_tokens:,}", rules.dollars(standing.used)

@@ -4,6 +4,7 @@ import json
 import sys
 import time
 from pathlib import Path
+lazy from http.client import HTTPException
 
 from specmeter.instrumentation import posting
 from specmeter.instrumentation.budgets import declared
@@ -25,8 +26,6 @@ def is_due(home: Path) -> bool:
 
 def deliver(home: Path, url: str) -> None:
     """Send what is due. What the webhook does not accept is tried again later, for a day."""
-    from http.client import HTTPException
-
     now = time.time()
     with Notes(home) as notes:
         # Moving the time on is also the claim that keeps two senders from both sending.

@@ -7,6 +7,12 @@ price is that a command that fails stays as it is: Claude Code lets no hook repl
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
+lazy import os
+lazy from pathlib import Path
+
+lazy from specmeter.instrumentation import names
+lazy from specmeter.instrumentation.diet import output, saving
+lazy from specmeter.instrumentation.diet.limits import parse
 
 _PREFIX = r"""(?:\w+=\S* | time | timeout\ \S+ | npx | bunx | uvx | bundle\ exec
     | (?:uv|poetry|pdm|pipenv|hatch)\ run | (?:pnpm|yarn)\ exec | \S*python[\d.]*\ -m)"""
@@ -31,8 +37,6 @@ def respond(
     """
     if (event.get("hook_event_name"), event.get("tool_name")) != ("PostToolUse", "Bash"):
         return None
-    from specmeter.instrumentation.diet.limits import parse
-
     limits, response = parse(settings), event["tool_response"]
     if not limits.hook or response.get("isImage"):
         return None
@@ -42,12 +46,6 @@ def respond(
         return None
     if not is_check(event["tool_input"]["command"], limits.commands):
         return None
-
-    import os
-    from pathlib import Path
-
-    from specmeter.instrumentation import names
-    from specmeter.instrumentation.diet import output, saving
 
     if saved := response.get("persistedOutputPath"):
         # The event holds only the start of such output. Claude Code has kept all of it.

@@ -1,6 +1,7 @@
 """What the diet kept out of a context, as the attributes of one tool call."""
 
 import os
+lazy from urllib.parse import unquote
 
 from specmeter.instrumentation import checkout, estimates, names
 from specmeter.instrumentation.budgets.claude_code import VARIABLES
@@ -31,8 +32,6 @@ def attributes(shown: str, original_size: int) -> dict[str, str]:
 
 def whose(cwd: str) -> dict[str, str]:
     """Where the work at `cwd` belongs, and the labels that a parent process handed down."""
-    from urllib.parse import unquote
-
     pairs = (pair.partition("=") for pair in os.getenv("OTEL_RESOURCE_ATTRIBUTES", "").split(","))
     given = {key.strip(): unquote(value.strip()) for key, _, value in pairs}
     context = checkout.describe(cwd, checkout.current_branch(cwd))

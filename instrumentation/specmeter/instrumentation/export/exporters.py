@@ -7,6 +7,10 @@ from typing import Any
 from opentelemetry.sdk.metrics.export import MetricExporter
 from opentelemetry.sdk.trace.export import SpanExporter
 from opentelemetry.util.re import parse_env_headers
+lazy import requests
+lazy from opentelemetry.exporter.otlp.proto.grpc import metric_exporter as grpc_metrics
+lazy from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as grpc_traces
+lazy from opentelemetry.exporter.otlp.proto.http import metric_exporter, trace_exporter
 
 from specmeter.instrumentation import posting
 
@@ -25,21 +29,13 @@ _CAUSES = {
 
 def for_spans(endpoint: str | None) -> SpanExporter:
     if _is_grpc("traces", endpoint):
-        from opentelemetry.exporter.otlp.proto.grpc import trace_exporter as over_grpc
-
-        return over_grpc.OTLPSpanExporter(**_options("traces", endpoint))
-    from opentelemetry.exporter.otlp.proto.http import trace_exporter
-
+        return grpc_traces.OTLPSpanExporter(**_options("traces", endpoint))
     return trace_exporter.OTLPSpanExporter(**_options("traces", endpoint))
 
 
 def for_metrics(endpoint: str | None) -> MetricExporter:
     if _is_grpc("metrics", endpoint):
-        from opentelemetry.exporter.otlp.proto.grpc import metric_exporter as over_grpc
-
-        return over_grpc.OTLPMetricExporter(**_options("metrics", endpoint))
-    from opentelemetry.exporter.otlp.proto.http import metric_exporter
-
+        return grpc_metrics.OTLPMetricExporter(**_options("metrics", endpoint))
     return metric_exporter.OTLPMetricExporter(**_options("metrics", endpoint))
 
 
@@ -76,8 +72,6 @@ def _options(signal: str, endpoint: str | None) -> dict[str, Any]:
         if is_local:
             options["channel_options"] = (("grpc.enable_http_proxy", 0),)
     elif is_local or is_aside:
-        import requests
-
         options["session"] = requests.Session()
         options["session"].trust_env = not is_local
     return options

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
+lazy import toon_format
+
 from specmeter.instrumentation import estimates
 from specmeter.instrumentation.mcp_economy.schemas import DEPTH, Path
 
@@ -65,8 +67,6 @@ def toon(data: Any, *rivals: Sequence[str]) -> str | None:
     """`data` as TOON, if it holds a table, beats each rival's blocks and decodes to the same."""
     if not any(_is_table(rows) for _, rows in collections(data)):
         return None
-    import toon_format
-
     try:
         text = toon_format.encode(data, delimiter="|")
         is_smaller = all(estimates.tokens(text) < sum(map(estimates.tokens, r)) for r in rivals)

@@ -5,6 +5,8 @@ import importlib.util
 from typing import Any
 
 lazy from mcp.server import MCPServer, Server
+lazy from mcp.shared.subscriptions import ToolsListChanged
+lazy from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 
 from specmeter.instrumentation import names
 from specmeter.instrumentation.mcp_economy.menu import Levers
@@ -79,9 +81,6 @@ def _gated(server: Any, gate: Gate) -> Any:
 
 
 async def _announce(server: Any, ctx: Any) -> None:
-    from mcp.shared.subscriptions import ToolsListChanged
-    from mcp_types.version import MODERN_PROTOCOL_VERSIONS
-
     if ctx.protocol_version not in MODERN_PROTOCOL_VERSIONS:
         await ctx.session.send_tool_list_changed()
     elif bus := getattr(server, "_subscriptions", None):

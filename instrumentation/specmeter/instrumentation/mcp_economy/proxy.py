@@ -21,6 +21,7 @@ from specmeter.instrumentation.mcp_economy.menu import Levers
 from specmeter.instrumentation.mcp_economy.schemas import Json
 from specmeter.instrumentation.mcp_economy.shrinker import Shrinker
 from specmeter.instrumentation.tracing import labels, mcp_spans, spans
+lazy from specmeter.instrumentation.export.telemetry import setup
 
 _SERVER_META = "io.modelcontextprotocol/serverInfo"
 _INTERNAL_ERROR = -32603
@@ -37,8 +38,6 @@ def run(target: upstream.Target, levers: Levers, endpoint: str | None = None) ->
     async def main() -> int:
         async with upstream.connect(target) as server:
             # After the server has started: its environment stays as it is, and both load at once.
-            from specmeter.instrumentation.export.telemetry import setup
-
             setup(os.environ.get("OTEL_SERVICE_NAME") or "specmeter-mcp-proxy", endpoint=endpoint)
             await _Proxy(server, levers).serve()
         return server.exit_code

@@ -4,6 +4,9 @@ import itertools
 from collections.abc import Iterator
 from typing import Any
 
+lazy from jsonschema.validators import validator_for
+lazy from referencing import Registry
+
 Json = dict[str, Any]
 Path = tuple[str, ...]
 
@@ -107,9 +110,6 @@ def relaxed(node: Any) -> Any:
 
 def accepts(schema: Json, value: Any) -> bool:
     """Whether `value` is valid. The empty registry keeps a reference from being fetched."""
-    from jsonschema.validators import validator_for
-    from referencing import Registry
-
     return bool(validator_for(schema)(schema, registry=Registry()).is_valid(value))
 
 

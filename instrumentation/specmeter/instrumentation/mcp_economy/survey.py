@@ -5,6 +5,8 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+lazy from mcp import Client, MCPError, StdioServerParameters
+
 from specmeter.instrumentation.mcp_economy import menu
 from specmeter.instrumentation.mcp_economy.results import on_the_wire
 from specmeter.instrumentation.mcp_economy.schemas import Json
@@ -52,8 +54,6 @@ def take(
     seconds: float = 60,
 ) -> Survey:
     """Without a `protocol`, the second connection tries the older revision."""
-    from mcp import MCPError
-
     survey = Survey()
     mode = "legacy" if protocol == LEGACY else "auto"
 
@@ -93,8 +93,6 @@ async def _visit(
     protocol: str | None,
     calls: Sequence[tuple[str, Json]],
 ) -> None:
-    from mcp import Client, StdioServerParameters
-
     command, *arguments = target.words
     program = StdioServerParameters(command=command, args=arguments, env=dict(os.environ))
     async with Client(target.http() if target.url else program, mode=mode, cache=None) as client:

@@ -9,6 +9,12 @@ from dataclasses import dataclass, field
 from typing import Any
 from urllib.parse import urlsplit
 
+lazy import httpx2
+lazy from mcp.client.streamable_http import streamable_http_client
+lazy from mcp.shared import inbound
+lazy from mcp.shared.message import ClientMessageMetadata, SessionMessage
+lazy from mcp_types import jsonrpc_message_adapter
+
 from specmeter.instrumentation import posting
 from specmeter.instrumentation.mcp_economy.schemas import Json
 
@@ -51,9 +57,6 @@ class Target:
     @contextlib.asynccontextmanager
     async def http(self) -> AsyncIterator[Any]:
         """The SDK's transport to the URL."""
-        import httpx2
-        from mcp.client.streamable_http import streamable_http_client
-
         is_local = posting.is_loopback(str(self.url))
         timeout = httpx2.Timeout(30, read=None)
         async with (
@@ -132,9 +135,6 @@ class Http:
         self._inputs: dict[str, Json] = {}
 
     async def write(self, line: bytes) -> None:
-        from mcp.shared.message import ClientMessageMetadata, SessionMessage
-        from mcp_types import jsonrpc_message_adapter
-
         message = jsonrpc_message_adapter.validate_json(line, by_name=False)
         headers = self._headers(json.loads(line))
         await self._outgoing.send(SessionMessage(message, ClientMessageMetadata(headers=headers)))
@@ -159,8 +159,6 @@ class Http:
 
     def _headers(self, message: Json) -> dict[str, str]:
         """What a client repeats in headers over HTTP, and leaves out over stdio."""
-        from mcp.shared import inbound
-
         method, params = message.get("method", ""), message.get("params") or {}
         stamped = (params.get("_meta") or {}).get(VERSION_META)
         version = stamped or self._negotiated

@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+lazy import yaml
+
 from specmeter.instrumentation import checkout, names
 from specmeter.instrumentation.account import default_home
 from specmeter.instrumentation.routing.table import Routing, RoutingError, one_of, profile_name
@@ -84,8 +86,6 @@ def _settings(path: Path) -> dict[str, Any]:
 
 
 def _yaml(path: Path, section: str) -> dict[str, Any]:
-    import yaml
-
     if path.stat().st_size > _MAX_BYTES:
         raise RoutingError(f"The file is larger than {_MAX_BYTES:,} bytes.")
     try:

@@ -4,16 +4,14 @@ import contextlib
 import copy
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from opentelemetry import trace
+lazy from mcp import Client
+lazy from mcp.server import MCPServer, Server
 
 from specmeter.instrumentation import digests, names
 from specmeter.instrumentation.tracing import spans
-
-if TYPE_CHECKING:
-    from mcp import Client
-    from mcp.server import MCPServer, Server
 
 Next = Callable[[Any], Awaitable[Any]]
 

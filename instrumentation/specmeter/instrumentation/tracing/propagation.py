@@ -10,6 +10,7 @@ from typing import Any
 from opentelemetry import baggage, trace
 from opentelemetry.context import Context
 from opentelemetry.propagators import textmap
+lazy from opentelemetry import propagate
 
 from specmeter.instrumentation import names
 from specmeter.instrumentation.tracing import labels, spans
@@ -18,8 +19,6 @@ from specmeter.instrumentation.tracing import labels, spans
 @functools.cache
 def install() -> None:
     with spans.quietly("loading the propagators; MCP servers will not learn the SPEC"):
-        from opentelemetry import propagate
-
         propagate.set_global_textmap(_ToMcp(propagate.get_global_textmap()))
 
 

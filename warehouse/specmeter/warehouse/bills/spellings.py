@@ -3,13 +3,13 @@
 import functools
 import re
 
+lazy from genai_prices.data import providers
+
 from specmeter.warehouse.prices import lookup
 
 
 @functools.cache
 def _providers() -> lookup.Providers:
-    from genai_prices.data import providers
-
     return {each.id: each for each in providers}
 
 

@@ -12,6 +12,7 @@ from specmeter.warehouse.engine import like, literal, model
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.rows import Rows, usd
+lazy from specmeter.warehouse.bills import spellings
 
 DIMENSIONS = ("spec", "agent", "user", "team", "cost_centre")
 
@@ -32,9 +33,6 @@ def owned_by(provider: str | None, account: str | None) -> str:
     """A SQL condition. An account also chooses those that it is compared together with."""
     conditions = []
     if provider:
-        # The price table takes as long to import as a month takes to compare.
-        from specmeter.warehouse.bills import spellings
-
         conditions.append(f"provider = {literal(spellings.provider(provider))}")
     if account:
         conditions.append(f"contains(' + ' || account || ' + ', {literal(f' + {account} + ')})")
@@ -45,8 +43,6 @@ def narrowed_to(day: dt.date | None, model: str | None) -> str:
     """A SQL condition. A model may have `*`, or be spelled as on a bill."""
     conditions = [f"day = {literal(day)}"] if day else []
     if model:
-        from specmeter.warehouse.bills import spellings
-
         conditions.append(
             f"(lower(model) like lower({literal(like(model))}) escape '!' "
             f"or model = {literal(spellings.model_id(model))})"

@@ -1,7 +1,7 @@
 """The two tables that `priced.sql` joins: `models` and `prices`."""
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pyarrow as pa
 
@@ -9,9 +9,8 @@ from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.columns import PRICE_COLUMNS
 from specmeter.warehouse.prices.rules import PriceRule
 from specmeter.warehouse.prices.table import Table
-
-if TYPE_CHECKING:
-    from specmeter.warehouse.prices.schedule import Schedule
+lazy from specmeter.warehouse.prices import lookup
+lazy from specmeter.warehouse.prices.schedule import Schedule
 
 _MODELS = pa.schema(
     {
@@ -63,10 +62,6 @@ class PriceBook:
         }
 
     def _resolve(self, sent_provider: str, model: str) -> dict[str, Any]:
-        # These import genai-prices, which a run with no new model never needs.
-        from specmeter.warehouse.prices import lookup
-        from specmeter.warehouse.prices.schedule import Schedule
-
         providers = self._table.providers
         provider = lookup.seller(providers, sent_provider, model)
         key = (provider or "", model)

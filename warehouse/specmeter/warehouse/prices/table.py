@@ -4,17 +4,20 @@ import datetime as dt
 import functools
 import re
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
+lazy import httpx2
+lazy import pydantic
+lazy from genai_prices.data import providers as bundled
+lazy from genai_prices.types import Provider, _providers_from_raw
+lazy from genai_prices.update_prices import DEFAULT_UPDATE_URL
 
 from specmeter.warehouse import durable
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.store import manifest
-
-if TYPE_CHECKING:
-    from genai_prices.types import Provider
+lazy from specmeter.warehouse.prices.lookup import compile_patterns
 
 # The package does not date its data, so the pinned release is dated here.
 BUNDLED_VERSION = "0.4.2"
@@ -61,9 +64,7 @@ class Table:
     @functools.cached_property
     def providers(self) -> dict[str, Provider]:
         if self._fetched is None:
-            from genai_prices.data import providers
-
-            return {provider.id: provider for provider in providers}
+            return {provider.id: provider for provider in bundled}
         try:
             return _parse(self._fetched.providers)
         except ValueError as error:
@@ -77,11 +78,6 @@ class Table:
 
 def update(home: Home, url: str | None = None) -> int:
     """Fetch the table from genai-prices' feed or from `url`; return how many models it has."""
-    import httpx2
-    from genai_prices.update_prices import DEFAULT_UPDATE_URL
-
-    from specmeter.warehouse.prices.lookup import compile_patterns
-
     try:
         address = httpx2.URL(url or DEFAULT_UPDATE_URL)
         body = bytearray()
@@ -109,9 +105,6 @@ def update(home: Home, url: str | None = None) -> int:
 
 
 def _parse(raw: msgspec.Raw) -> dict[str, Provider]:
-    import pydantic
-    from genai_prices.types import _providers_from_raw
-
     # Extractors read API responses, and may name units that this release does not know.
     listed = msgspec.json.Decoder(list[dict[str, Any]], float_hook=Decimal).decode(raw)
     listed = [provider | {"extractors": None} for provider in listed]

@@ -10,6 +10,8 @@ from specmeter.warehouse.prices.columns import PRICE_COLUMNS, rate_column
 from specmeter.warehouse.prices.rules import UNITS
 from specmeter.warehouse.prices.table import Table
 from specmeter.warehouse.rows import Rows
+lazy from specmeter.warehouse.prices import lookup
+lazy from specmeter.warehouse.prices.schedule import Schedule
 
 _IN_FORCE = """
 with in_force as (
@@ -51,9 +53,6 @@ def of_call(home: Home, call_id: str) -> Rows:
 
 def of_model(home: Home, model: str, provider: str | None, day: dt.date) -> Rows:
     """Every rate on `day` of any model, whether or not it was ever called."""
-    from specmeter.warehouse.prices import lookup
-    from specmeter.warehouse.prices.schedule import Schedule
-
     table = Table(home)
     seller = lookup.seller(table.providers, provider or "", model)
     rates = [
