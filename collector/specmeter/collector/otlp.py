@@ -36,6 +36,8 @@ SIGNAL_OF_KEY: dict[str, Signal] = {
     message.fields[0].json_name: signal for signal, message in _MESSAGES.items()
 }
 
+# Each takes two of the 100 messages to which protobuf lets a request nest.
+_MAX_VALUE_DEPTH = 50
 _HEX_FIELDS = {"trace_id", "span_id", "parent_span_id"}
 _JSON_TYPES: dict[int, Any] = {
     FieldDescriptor.TYPE_STRING: str,
@@ -129,29 +131,38 @@ def _from_json(signal: Signal, body: bytes) -> bytes:
 @functools.cache
 def _json_decoder(signal: Signal) -> msgspec.json.Decoder[dict[str, Any]]:
     # Lax decoding reads "123" as an integer, exactly, and "NaN" as a float.
-    return msgspec.json.Decoder(_json_type(_MESSAGES[signal], {}), strict=False, dec_hook=_read_id)
+    return msgspec.json.Decoder(_json_type(_MESSAGES[signal], 0), strict=False, dec_hook=_read)
 
 
-def _json_type(message: Descriptor, known: dict[str, Any]) -> Any:
-    """A TypedDict for `message`: decoding into it checks types and skips unknown keys."""
-    if message.full_name not in known:
-        shape = known[message.full_name] = TypedDict(message.name, {}, total=False)  # type: ignore[operator]
-        # Filled in afterwards, because values nest.
-        for field in message.fields:
-            if field.message_type:
-                kind = _json_type(field.message_type, known)
-            else:
-                kind = _Id if field.name in _HEX_FIELDS else _JSON_TYPES.get(field.type, int)
-            kind = list[kind] if field.is_repeated else kind  # type: ignore[valid-type]
-            shape.__annotations__[field.json_name] = kind | None
-    return known[message.full_name]
+@functools.cache
+def _json_type(message: Descriptor, depth: int) -> Any:
+    """A TypedDict for `message`: decoding into it checks types and skips unknown keys.
+
+    `depth` counts the values around it. Building protobuf from them takes the square of that.
+    """
+    if (depth := depth + (message.name == "AnyValue")) > _MAX_VALUE_DEPTH:
+        return _TooDeep
+    fields = {}
+    for field in message.fields:
+        if field.message_type:
+            kind = _json_type(field.message_type, depth)
+        else:
+            kind = _Id if field.name in _HEX_FIELDS else _JSON_TYPES.get(field.type, int)
+        fields[field.json_name] = (list[kind] if field.is_repeated else kind) | None  # type: ignore[valid-type]
+    return TypedDict(message.name, fields, total=False)  # type: ignore[operator]
+
+
+class _TooDeep:
+    """A value that lies within too many others."""
 
 
 class _Id(bytes):
     """A trace or span id, which OTLP spells in hex where protobuf's JSON has base64."""
 
 
-def _read_id(_kind: type, text: str) -> _Id:
+def _read(kind: type, text: str) -> _Id:
+    if kind is _TooDeep:
+        raise RecursionError
     try:
         return _Id.fromhex(text)
     except TypeError, ValueError:
