@@ -32,8 +32,9 @@ VISITOR = f"""if True:
         client.execute(f"attach '{{home}}/warehouse.duckdb' as w (read_only); use w")
         print(client.execute("select count(*) from calls").fetchone()[0])
 """
+# All is imported first, since Python may be installed where the other user cannot read it.
 DOCTOR = f"""if True:
-    import os, sys
+    import locale, os
     from specmeter.cli.commands.doctor import command
     from specmeter.warehouse import engine, health
     import specmeter.cli.state, specmeter.collector.loader

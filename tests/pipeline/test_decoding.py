@@ -10,6 +10,7 @@ from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsSer
 from specmeter.collector import loader, otlp
 from specmeter.collector.batches import Batches
 from specmeter.collector.decoder import Decoder
+from specmeter.instrumentation import hidden
 from specmeter.warehouse import inbox, reader
 from tests.support import server, shell
 from tests.support.telemetry import event, point, span, usage
@@ -165,6 +166,15 @@ def test_a_name_longer_than_the_limit_is_cut(warehouse):
     warehouse.load(span("a", usage(1, 1, model="m" * 100_000), name="n" * 100_000))
 
     assert warehouse.rows("select length(name), length(model) from spans") == [(128, 512)]
+
+
+def test_deeply_nested_content_costs_no_usage(warehouse):
+    texts = ["[" * depth + "]" * depth for depth in (900, 2000, 20_000, 50_000, 200_000)]
+    contents = [dict.fromkeys(hidden.READERS, text) for text in texts]
+
+    warehouse.load(*(span(str(n), usage(9, 1) | each) for n, each in enumerate(contents)))
+
+    assert warehouse.value("select sum(output_tokens) from usage") == len(texts)
 
 
 @pytest.mark.parametrize("damage", ["request", "file"])

@@ -38,6 +38,14 @@ def parse(text: str) -> Any:
         return None
 
 
+def read(reader: Callable[[str], Facts], text: str | None) -> Facts:
+    """What `reader` finds. JSON can be shallow enough to parse, and too deep to walk."""
+    try:
+        return {} if text is None else reader(text)
+    except RecursionError:
+        return {}
+
+
 def pick(document: object, paths: Mapping[str, Sequence[str]]) -> Facts:
     """For each name, the count or identifier at the first of its dotted paths that has one."""
     facts: Facts = {}

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from specmeter.collector.decoding import plan, values, wire
 from specmeter.collector.decoding.values import Ints, Mask, Values
-from specmeter.instrumentation import allowed
+from specmeter.instrumentation import allowed, hidden
 from specmeter.warehouse import evidence
 
 _ABSENT = np.iinfo(np.int64).max
@@ -126,7 +126,7 @@ class Attributes:
                 of_record[self._owner[positions]] = positions
                 entries, choice = self._entries(of_record)
                 texts = self._values.text(entries).to_pylist()
-                facts = [{} if text is None else reader(text) for text in texts]
+                facts = [hidden.read(reader, text) for text in texts]
                 for fact in sorted({name for known in facts for name in known}, key=_plainest):
                     if field := plan.field_of(fact):
                         column = _column(field, [known.get(fact) for known in facts])

@@ -29,7 +29,7 @@ def attributes(given: Mapping[str, Any], keep: tuple[str, ...]) -> dict[str, Any
         elif isinstance(value, str) and value.isdecimal() and allowed.is_count(key):
             kept[key] = int(value[:18])
         if key in hidden.READERS:
-            recovered |= hidden.READERS[key](digests.as_text(value))
+            recovered |= hidden.read(hidden.READERS[key], digests.as_text(value))
     return recovered | kept
 
 
