@@ -15,6 +15,7 @@ lazy import tomllib
 lazy from decimal import Decimal
 
 from specmeter.instrumentation import names, spec_ids
+from specmeter.instrumentation.presence import exists, is_file
 
 SETTINGS_FILE = "specmeter.toml"
 _MAX_SETTINGS_BYTES = 1 << 20
@@ -56,12 +57,12 @@ def find(cwd: str) -> Checkout | None:
     try:
         for top in (folder, *folder.parents):
             git = top / ".git"
-            if git.is_file():
+            if is_file(git):
                 link = git.read_text(encoding="utf-8").removeprefix("gitdir:").strip()
                 return Checkout(top, Path(os.path.normpath(top / link)))
-            if (git / "HEAD").is_file():
+            if is_file(git / "HEAD"):
                 # A home under version control does not own every project deleted from it.
-                return None if top == Path.home() and not folder.exists() else Checkout(top, git)
+                return None if top == Path.home() and not exists(folder) else Checkout(top, git)
     except OSError, ValueError:
         pass
     return None
@@ -127,7 +128,7 @@ def settings_file(checkout: Checkout) -> Path:
 
 def read_settings(path: Path) -> dict[str, Any]:
     """The settings in `path`, if there is such a file. One that is malformed is a `ValueError`."""
-    if not path.is_file():
+    if not is_file(path):
         return {}
     if path.stat().st_size > _MAX_SETTINGS_BYTES:
         raise ValueError(f"it is larger than {_MAX_SETTINGS_BYTES >> 20} MiB")

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import filelock
 
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse import durable
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -28,7 +29,7 @@ def backup(home: Home, path: Path) -> int:
         _claim(home, copy)
         stored = manifest.load(home)
         # A home that was restored for a drill shares the lineage, but falls behind.
-        if copy.manifest.exists() and manifest.load(copy).progress > stored.progress:
+        if exists(copy.manifest) and manifest.load(copy).progress > stored.progress:
             raise SpecmeterError(
                 f"{copy.path} holds newer data than {home.path}. Restore it, or name a new folder."
             )
@@ -36,7 +37,7 @@ def backup(home: Home, path: Path) -> int:
         lacking = {name for name in names if not opens(copy.data / name)}
         # The restored home derives a damaged file again.
         sources = [home.data / name for name in lacking - Files(home).damaged(stored, lacking)]
-        sources += filter(Path.exists, (home.settings, home.price_table))
+        sources += filter(exists, (home.settings, home.price_table))
         size = sum(_copy(source, copy.path / source.relative_to(home.path)) for source in sources)
         durable.sync(copy.data)
         manifest.save(copy, stored)
@@ -51,14 +52,14 @@ def _claim(home: Home, copy: Home) -> None:
 
     The path does not tell homes apart: after the loss of a disk, an empty one starts up there.
     """
-    if not home.lineage.exists():
+    if not exists(home.lineage):
         durable.write(home.lineage, uuid.uuid4().hex.encode())
-    if not copy.lineage.exists():
-        if copy.path.exists() and any(copy.path.iterdir()):
+    if not exists(copy.lineage):
+        if exists(copy.path) and any(copy.path.iterdir()):
             raise SpecmeterError(f"{copy.path} holds other files; name a new folder.")
         copy.path.mkdir(mode=0o700, parents=True, exist_ok=True)
         _copy(home.lineage, copy.lineage)
-    if copy.lock.exists():
+    if exists(copy.lock):
         raise SpecmeterError(f"{copy.path} has been used as a home; name a new folder.")
     if copy.lineage.read_bytes() != home.lineage.read_bytes():
         raise SpecmeterError(

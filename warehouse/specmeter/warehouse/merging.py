@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse import pruning
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -79,7 +80,7 @@ def chunks(
 
 def parts(home: Home) -> Iterator[Part]:
     """A home's records. If its manifest is lost, all that can be read of what it ever had."""
-    if home.manifest.exists():
+    if exists(home.manifest):
         yield from listed(home, manifest.load(home))
         return
     for path in sorted(home.data.glob("records-*.parquet")):
@@ -99,7 +100,7 @@ def assignments(own: Sequence[Assignment], others: Iterable[Home]) -> list[Assig
     """Every home's decisions. One that was withdrawn anywhere stays withdrawn."""
     known = {assignment.assignment_id: assignment for assignment in own}
     for other in others:
-        for assignment in manifest.load(other).assignments if other.manifest.exists() else ():
+        for assignment in manifest.load(other).assignments if exists(other.manifest) else ():
             if not known.setdefault(assignment.assignment_id, assignment).undone_at:
                 known[assignment.assignment_id] = assignment
     return list(known.values())

@@ -11,6 +11,7 @@ import msgspec
 
 from specmeter.instrumentation import spec_ids
 from specmeter.instrumentation.budgets import rules
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 from specmeter.warehouse.prices.rules import PriceRule
@@ -110,7 +111,7 @@ class Settings(_Section, frozen=True):
 
 def load(home: Home) -> Settings:
     """The home's settings, or the defaults if it has no file."""
-    if not home.settings.exists():
+    if not exists(home.settings):
         return Settings()
     try:
         text = home.settings.read_text(encoding="utf-8-sig")

@@ -6,6 +6,7 @@ import stat
 import tempfile
 from pathlib import Path
 
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse import durable
 from specmeter.warehouse.errors import SpecmeterError
 
@@ -22,7 +23,7 @@ def read(path: Path) -> str:
 
 def require_writable(path: Path) -> None:
     """Refuse a read-only file, which replacing it by name would not."""
-    if path.exists() and not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
+    if exists(path) and not (path.stat().st_mode & stat.S_IWUSR and os.access(path, os.W_OK)):
         raise SpecmeterError(f"{path} is read-only.")
 
 
@@ -31,7 +32,7 @@ def write(path: Path, text: str) -> None:
     require_writable(path)
     target = path.resolve()
     target.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    existing = target.stat() if target.exists() else None
+    existing = target.stat() if exists(target) else None
     descriptor, name = tempfile.mkstemp(durable.PARTIAL_SUFFIX, target.name, target.parent)
     partial = Path(name)
     try:

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import click
 
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 lazy from specmeter.collector import loader
@@ -22,7 +23,7 @@ def command(folder: Path) -> None:
     specmeter backup /mnt/backups/specmeter
     """
     home = Home.default()
-    if not home.path.exists():
+    if not exists(home.path):
         raise SpecmeterError(f"{home.path} does not exist. Is SPECMETER_HOME set?")
     loader.drain(home)
     click.echo(f"Backed up to {folder} ({backup(home, folder) / 1e6:,.1f} MB copied).")

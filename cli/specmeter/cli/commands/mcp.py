@@ -15,6 +15,7 @@ import click
 
 from specmeter.cli.output import format_option, printable, show
 from specmeter.instrumentation import estimates, posting
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows
 lazy from specmeter.collector.receiver import addresses
@@ -253,11 +254,11 @@ def lock_command(
     specmeter mcp lock --check -- python server.py
     """
     target = _target(words, headers)
-    if check and not path.exists():
+    if check and not exists(path):
         raise SpecmeterError(f"{path} does not exist. Write it with `specmeter mcp lock`.")
     try:
         # Also before writing: a mistyped --file must not replace something else.
-        old = lock.read(path) if path.exists() and (check or path.stat().st_size) else {}
+        old = lock.read(path) if exists(path) and (check or path.stat().st_size) else {}
     except ValueError as error:
         raise SpecmeterError(f"{error}. Remove it, then run `specmeter mcp lock`.") from error
     found = survey.take(target, protocol, connections=2, seconds=timeout)

@@ -8,6 +8,7 @@ import click
 
 from specmeter.cli.filters import zone_option
 from specmeter.cli.output import count
+from specmeter.instrumentation.presence import exists, is_dir
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
 lazy from specmeter.collector import loader
@@ -57,9 +58,9 @@ def command(
     if spark and not all(map(importlib.util.find_spec, ("pyspark", "sqlglot"))):
         raise SpecmeterError("--spark needs the extra `spark`: pip install 'specmeter[spark]'.")
     for other in others:
-        if not other.data.is_dir():
+        if not is_dir(other.data):
             raise SpecmeterError(f"{other.path} is no specmeter home.")
-        pruned = other.manifest.exists() and manifest.load(other).pruned_before
+        pruned = exists(other.manifest) and manifest.load(other).pruned_before
         if pruned and not (period and period.since >= pruned):
             click.echo(f"{other.path} is pruned, so it gives nothing before {pruned:%F}.", err=True)
 

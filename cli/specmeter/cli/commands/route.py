@@ -8,6 +8,7 @@ import click
 
 from specmeter.cli import output
 from specmeter.cli.filters import filter_options
+from specmeter.instrumentation.presence import is_dir, is_file
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.rows import Rows
 lazy from specmeter.cli.state import current_home
@@ -91,11 +92,11 @@ def _cells(routes: Routing, agent: str | None, tier: str | None, phase: str | No
 def _apply(routes: Routing, agent: str | None, dry_run: bool) -> None:
     top = sources.checkouts(Path())[0]
     folder = top / ".claude/agents"
-    if not folder.is_dir():
+    if not is_dir(folder):
         raise SpecmeterError(f"There is no {folder}, so there are no agent files to route.")
     wanted = {name.lower(): name for name in ([agent] if agent else routes.agents)}
     changes, found = {}, set()
-    for path in sorted(filter(Path.is_file, folder.rglob("*.md"))):
+    for path in sorted(filter(is_file, folder.rglob("*.md"))):
         old, shown = user_files.read(path), path.relative_to(top)
         if (name := (agent_files.agent_name(old) or "").lower()) not in wanted:
             continue
@@ -133,7 +134,7 @@ def _apply(routes: Routing, agent: str | None, dry_run: bool) -> None:
 
 def _check(routes: Routing, agent: str | None, filters: Filters, output_format: str) -> None:
     top = sources.checkouts(Path())[0]
-    known = moai_specs.find(top) if (top / ".moai/specs").is_dir() else []
+    known = moai_specs.find(top) if is_dir(top / ".moai/specs") else []
     if agent:
         filters = dataclasses.replace(filters, patterns=[*filters.patterns, ("agent", agent)])
     rows = drift.check(current_home(), routes, filters, {spec.id: spec.tier for spec in known})

@@ -16,6 +16,7 @@ import msgspec
 from specmeter.cli.connect.agents import Agent, Collector, Plan, is_own_hook
 from specmeter.cli.connect.documents import Document, Key, spell
 from specmeter.collector.receiver import addresses
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse import user_files
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -112,7 +113,7 @@ def _collector(
     headers = home.path / "tokens" / f"{name}.json"
     if header := addresses.authorization():
         return Collector(endpoint, headers, home.path), {headers: json.dumps(header)}
-    return Collector(endpoint, headers if headers.exists() else None, home.path), {}
+    return Collector(endpoint, headers if exists(headers) else None, home.path), {}
 
 
 def _follow(plan: Plan, settings: Document) -> None:
@@ -206,7 +207,7 @@ def _refusing(agent: Agent) -> Iterator[None]:
 
 
 def _read(path: Path) -> str | None:
-    return user_files.read(path) if path.exists() else None
+    return user_files.read(path) if exists(path) else None
 
 
 def _receipt_of(agent: Agent) -> Path:
@@ -216,7 +217,7 @@ def _receipt_of(agent: Agent) -> Path:
 def _read_receipt(agent: Agent) -> _Receipt | None:
     path = _receipt_of(agent)
     try:
-        return msgspec.json.decode(path.read_bytes(), type=_Receipt) if path.exists() else None
+        return msgspec.json.decode(path.read_bytes(), type=_Receipt) if exists(path) else None
     except msgspec.DecodeError as error:
         raise SpecmeterError(
             f"{path} is damaged. Delete it; {backup_of(agent)} has your settings from before."

@@ -7,6 +7,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 from specmeter.instrumentation.budgets.resume import one_line
+from specmeter.instrumentation.presence import is_dir
 
 SPECS = Path(".moai/specs")
 FILE = "progress.md"
@@ -16,12 +17,12 @@ _HEADING = "## Auto-saved at"
 def spec_folder(tops: Sequence[Path], spec: str) -> Path | None:
     """The SPEC's folder in the first checkout that has one, if its progress.md stays inside."""
     for top in tops:
-        folders = list((top / SPECS).iterdir()) if spec and (top / SPECS).is_dir() else []
+        folders = list((top / SPECS).iterdir()) if spec and is_dir(top / SPECS) else []
         exact = [folder for folder in folders if folder.name == spec]
         titled = [folder for folder in folders if folder.name.startswith(f"{spec}-")]
         for folder in exact or (titled if len(titled) == 1 else []):
             # A cloned repository can hold a link to any file of the user's.
-            if folder.is_dir() and (folder / FILE).resolve().is_relative_to(top.resolve() / SPECS):
+            if is_dir(folder) and (folder / FILE).resolve().is_relative_to(top.resolve() / SPECS):
                 return folder
     return None
 

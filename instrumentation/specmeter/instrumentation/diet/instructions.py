@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from specmeter.instrumentation import checkout
+from specmeter.instrumentation.presence import is_file
 
 # The default limit was set with this estimate, so the two stay together.
 BYTES_PER_TOKEN = 4
@@ -47,7 +48,7 @@ def find(folder: Path) -> list[Loaded]:
     for config in (*configs, own):
         claude += filter(_is_unconditional, _rules(config / "rules"))
     codex = [
-        override if (override := each / "AGENTS.override.md").is_file() else each / "AGENTS.md"
+        override if is_file(override := each / "AGENTS.override.md") else each / "AGENTS.md"
         for each in (*in_repository, _home("CODEX_HOME", "~/.codex"))
     ]
     gemini = [
@@ -83,7 +84,7 @@ def _rules(folder: Path) -> Iterator[Path]:
 
 def _is_unconditional(rule: Path) -> bool:
     """A rule with `paths` loads only once the agent touches such a file."""
-    frontmatter = _FRONTMATTER.match(_text(rule)) if rule.is_file() else None
+    frontmatter = _FRONTMATTER.match(_text(rule)) if is_file(rule) else None
     paths = frontmatter and _PATHS.search(frontmatter[1])
     return not paths or set(re.findall(r"""[^\s"',[\]-]+""", paths[1])) <= {"**"}
 

@@ -11,6 +11,7 @@ lazy import yaml
 
 from specmeter.instrumentation import checkout, names
 from specmeter.instrumentation.account import default_home
+from specmeter.instrumentation.presence import is_file
 from specmeter.instrumentation.routing.table import Routing, RoutingError, one_of, profile_name
 
 # Each preset, and the files that are laid over each other to make it.
@@ -102,7 +103,7 @@ def _table(value: object, name: str) -> dict[str, Any]:
 
 
 def _first(roots: list[Path], relative: Path) -> Path | None:
-    return next((root / relative for root in roots if (root / relative).is_file()), None)
+    return next((root / relative for root in roots if is_file(root / relative)), None)
 
 
 @contextlib.contextmanager

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from specmeter.instrumentation.presence import is_file
 from specmeter.warehouse import reader
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -35,7 +36,7 @@ def write(home: Home, specs: Sequence[Spec]) -> tuple[list[Spec], list[str]]:
     changed, problems = [], []
     for spec in specs:
         total, seen = totals.get(spec.id, {}), sessions.get(spec.id, {})
-        if total.get("tokens") is None or not (spec.folder / progress.FILE).is_file():
+        if total.get("tokens") is None or not is_file(spec.folder / progress.FILE):
             continue
         # The format has no way to say that one kind of token was never reported.
         accounting = progress.Accounting(

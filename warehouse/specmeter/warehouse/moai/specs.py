@@ -7,6 +7,7 @@ from typing import NamedTuple
 import yaml
 
 from specmeter.instrumentation.budgets.progress import SPECS
+from specmeter.instrumentation.presence import exists, is_dir, is_file
 from specmeter.warehouse.errors import SpecmeterError
 
 _DEFAULT_TIER = "L"
@@ -35,11 +36,11 @@ def find(path: Path) -> list[Spec]:
     """The SPECs of the repository that holds `path`, in the order of their folders."""
     start = path.resolve()
     for root in (start, *start.parents):
-        if (root / SPECS).is_dir():
+        if is_dir(root / SPECS):
             folders = sorted(filter(_is_spec, (root / SPECS).iterdir()))
             taken = {folder.name for folder in folders}
             return [_read(folder, taken) for folder in folders]
-        if (root / ".git").exists():
+        if exists(root / ".git"):
             break
     raise SpecmeterError(
         f"There is no {SPECS} in or above {start}. `specmeter report` lists usage by SPEC "
@@ -48,12 +49,12 @@ def find(path: Path) -> list[Spec]:
 
 
 def _is_spec(folder: Path) -> bool:
-    return folder.is_dir() and (folder.name.startswith("SPEC-") or (folder / "spec.md").is_file())
+    return is_dir(folder) and (folder.name.startswith("SPEC-") or is_file(folder / "spec.md"))
 
 
 def _read(folder: Path, taken: set[str]) -> Spec:
     path = folder / "spec.md"
-    if not path.is_file():
+    if not is_file(path):
         return Spec(folder.name, None, None, None, folder)
     try:
         with path.open(encoding="utf-8-sig") as file:

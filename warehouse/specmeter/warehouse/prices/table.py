@@ -13,6 +13,7 @@ lazy from genai_prices.data import providers as bundled
 lazy from genai_prices.types import Provider, _providers_from_raw
 lazy from genai_prices.update_prices import DEFAULT_UPDATE_URL
 
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse import durable
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -51,7 +52,7 @@ class Table:
         self._path = home.price_table
         self._fetched: _Fetched | None = None
         self.edition = Edition(f"genai-prices {BUNDLED_VERSION}", BUNDLED_ON)
-        if self._path.exists():
+        if exists(self._path):
             try:
                 fetched = msgspec.json.decode(self._path.read_bytes(), type=_Fetched)
             except ValueError as error:

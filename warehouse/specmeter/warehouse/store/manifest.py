@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from specmeter.instrumentation.presence import exists
 from specmeter.warehouse import durable
 from specmeter.warehouse.errors import SpecmeterError
 from specmeter.warehouse.home import Home
@@ -88,7 +89,7 @@ class _Header(msgspec.Struct):
 
 def load(home: Home) -> Manifest:
     """The home's manifest, or that of an empty warehouse."""
-    if not home.manifest.exists():
+    if not exists(home.manifest):
         if any(home.data.glob("records-*")):
             raise SpecmeterError(f"{home.manifest} is missing. {_RECOVERY}")
         return Manifest()
@@ -105,7 +106,7 @@ def load(home: Home) -> Manifest:
 
 def prepare(home: Home) -> None:
     """Call before any write: makes the home's folders, unless this version cannot read it."""
-    if home.manifest.exists() and not home.is_foreign:
+    if exists(home.manifest) and not home.is_foreign:
         load(home)
     home.create()
 
