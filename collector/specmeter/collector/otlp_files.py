@@ -46,8 +46,11 @@ def read(path: Path) -> Iterator[Request]:
     with _opened(path) as stream:
         if _is_protobuf(path):
             yield _from_protobuf(path, stream)
-        else:
-            yield from _from_json(path, stream)
+            return
+        encoding = json.detect_encoding(stream.peek(4)[:4])
+        # Bytes that are not text pass through, so that only their own line is refused.
+        with io.TextIOWrapper(stream, encoding, errors="surrogateescape") as text:
+            yield from _from_json(path, text)
 
 
 @contextlib.contextmanager
@@ -81,9 +84,9 @@ def _from_protobuf(path: Path, stream: _Stream) -> Request:
     return otlp.to_request(signal, body, is_json=False)
 
 
-def _from_json(path: Path, stream: _Stream) -> Iterator[Request]:
+def _from_json(path: Path, text: io.TextIOBase) -> Iterator[Request]:
     first_fault, faults = "", 0
-    for index, (line, document) in enumerate(_documents(stream)):
+    for index, (line, document) in enumerate(_documents(text)):
         try:
             yield from _requests(document.encode(errors="surrogateescape"))
         except (*_REFUSED, msgspec.DecodeError, ValueError, RecursionError) as error:
@@ -97,11 +100,8 @@ def _from_json(path: Path, stream: _Stream) -> Iterator[Request]:
         raise SpecmeterError(first_fault + (f" (and {faults - 1} more)" if faults > 1 else ""))
 
 
-def _documents(stream: _Stream) -> Iterator[tuple[int, str]]:
+def _documents(text: io.TextIOBase) -> Iterator[tuple[int, str]]:
     """Each JSON document, on one line or indented over many, with the line that it starts on."""
-    encoding = json.detect_encoding(stream.peek(4)[:4])
-    # Bytes that are not text pass through, so that only their own line is refused.
-    text = io.TextIOWrapper(stream, encoding, errors="surrogateescape")
     lines: list[str] = []
     start = size = 0
     for number, line in enumerate(iter(lambda: text.readline(limits.MAX_BODY_BYTES + 1), ""), 1):
