@@ -291,3 +291,56 @@ def test_without_setup_nothing_happens_and_names_load_no_opentelemetry(tmp_path)
     """
     wire = emitted.run(tmp_path, source + CALL + "    with spec('S'), agent('a'): call('m')")
     assert (wire.requests(), wire.stderr) == ([], "")
+
+
+@pytest.mark.parametrize("method", ["fork", "forkserver", "spawn"])
+def test_workers_export_as_the_parent_that_was_set_up_under_main(tmp_path, method):
+    source = f"""
+    import multiprocessing
+    from concurrent.futures import ProcessPoolExecutor
+    from opentelemetry import trace
+
+    def library(name):
+        facts = {{"gen_ai.response.id": name, "gen_ai.usage.input_tokens": 1}}
+        trace.get_tracer("library").start_span("chat", attributes=facts).end()
+
+    if __name__ == "__main__":
+        multiprocessing.set_start_method({method!r})
+        setup("shop")
+        (child := multiprocessing.Process(target=call, args=["process"])).start()
+        child.join()
+        with spec("SPEC-A-001"):
+            with ProcessPoolExecutor(1, initializer=call, initargs=["initializer"]) as pool:
+                pool.submit(library, "library").result()
+            with multiprocessing.Pool(1) as pool:
+                pool.map(call, ["pool"])
+    """
+    calls = emitted.run(tmp_path, CALL + source).spans("chat")
+
+    specs = {span.facts["gen_ai.response.id"]: span.facts.get("spec.id") for span in calls}
+    assert (len(calls), set(specs)) == (4, {"process", "initializer", "library", "pool"})
+    assert [specs[name] for name in ("process", "library", "pool")] == [None, *["SPEC-A-001"] * 2]
+    assert {span.resource["service.name"] for span in calls} == {"shop"}
+    assert len({span.resource["service.instance.id"] for span in calls}) == 3
+
+
+def test_a_worker_can_still_set_its_own_provider_and_export(tmp_path):
+    source = """
+    import multiprocessing
+    from opentelemetry import trace
+    from opentelemetry.sdk.trace import TracerProvider
+
+    def start(service):
+        trace.set_tracer_provider(own := TracerProvider())
+        assert trace.get_tracer_provider() is own
+        setup(service)
+        call(service)
+
+    if __name__ == "__main__":
+        start("parent")
+        (child := multiprocessing.Process(target=start, args=["worker"])).start()
+        child.join()
+    """
+    calls = emitted.run(tmp_path, CALL + source).spans("chat")
+
+    assert sorted(span.resource["service.name"] for span in calls) == ["parent", "worker"]

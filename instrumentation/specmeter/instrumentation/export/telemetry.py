@@ -1,6 +1,7 @@
 """`setup`: the one call that starts export."""
 
 import atexit
+import functools
 import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -8,7 +9,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from opentelemetry import trace
-from opentelemetry.sdk.resources import SERVICE_NAME, Resource
+from opentelemetry.sdk.resources import SERVICE_INSTANCE_ID, SERVICE_NAME, Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.sampling import Decision, Sampler, SamplingResult
 
@@ -23,6 +24,7 @@ class Telemetry:
 
     def __init__(self, processor: Processor | None) -> None:
         self._processor = processor
+        self._is_inherited = False
 
     @property
     def is_running(self) -> bool:
@@ -51,6 +53,8 @@ class Telemetry:
     def shutdown(self) -> None:
         if self._processor:
             self._processor.shutdown()
+        if self is _latest:
+            children.first_step = None
         atexit.unregister(self.shutdown)
 
     def __enter__(self) -> Self:
@@ -90,8 +94,11 @@ def setup(
     # Read letter by letter, the `*` of one pattern would let all text through.
     patterns = (keep,) if isinstance(keep, str) else tuple(keep)
     with _lock, spans.quietly("setting up; nothing will be sent"):
+        if _latest._is_inherited:
+            _latest.shutdown()
         if _latest.is_running:
             return _latest
+        owns_provider = not (tracer_provider or _has_global_provider())
         provider = tracer_provider or _global_provider(described)
         found = Resource(_surroundings() if clock is time.time_ns else {})
         processor = Processor(
@@ -105,7 +112,29 @@ def setup(
         propagation.install()
         _latest = Telemetry(processor)
         atexit.register(_latest.shutdown)
+        if clock is time.time_ns:
+            shared = {k: v for k, v in _latest.attributes.items() if k != SERVICE_INSTANCE_ID}
+            step = functools.partial(_inherit, endpoint, shared, patterns, owns_provider)
+            children.first_step = step
     return _latest
+
+
+def _inherit(
+    endpoint: str | None, attributes: dict[str, str], keep: Sequence[str], owns_provider: bool
+) -> None:
+    """Export as the parent process does, until this one calls `setup` itself."""
+    if not _latest.is_running:
+        # An application that has a provider of its own may be about to set one here.
+        is_apart = not owns_provider and not _has_global_provider()
+        provider = TracerProvider(shutdown_on_exit=False) if is_apart else None
+        inherited = setup(
+            endpoint=endpoint, attributes=attributes, keep=keep, tracer_provider=provider
+        )
+        inherited._is_inherited = True
+
+
+def _has_global_provider() -> bool:
+    return not isinstance(trace.get_tracer_provider(), trace.ProxyTracerProvider)
 
 
 def _surroundings() -> dict[str, str]:

@@ -34,6 +34,9 @@ _POOL_METHODS = (
 )
 _TRACE_CONTEXT = TraceContextTextMapPropagator()
 
+# What a child of `multiprocessing` does first, since only a forked one inherits the export.
+first_step: Callable[[], object] | None = None
+
 
 def child_environment(base: Mapping[str, str] | None = None) -> dict[str, str]:
     """`base`, by default this process's environment, with the current SPEC, agent and span."""
@@ -95,7 +98,14 @@ def _start(original: Callable[..., None], child: Any) -> None:
     is_pooled = str(getattr(target, "__module__", "")).startswith(_POOLS)
     if not is_pooled and labels.current():
         child.run = _carrying(child.run)
+    if first_step and isinstance(child, BaseProcess):
+        vars(child)["run"] = functools.partial(_in_turn, first_step, child.run)
     original(child)
+
+
+def _in_turn(*steps: Callable[[], object]) -> None:
+    for step in steps:
+        step()
 
 
 def _submit(original: Callable[..., Any], pool: Any, /, *args: Any, **kwargs: Any) -> Any:
