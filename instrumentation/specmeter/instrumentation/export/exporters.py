@@ -22,6 +22,7 @@ _CAUSES = {
     r"BadStatusLine": "it does not speak HTTP; give the collector's OTLP/HTTP port",
     r"connect an http1": "it does not speak gRPC; give the collector's OTLP/gRPC port",
     r"No connection adapters|No scheme": "an address starts with http:// or https://",
+    r"key usage extension": "its authority's certificate lacks the keyUsage that Python demands",
     r"CERTIFICATE_VERIFY_FAILED": "its certificate is not trusted for that name; "
     f"a private authority's file goes in ${posting.CERTIFICATE_VARIABLES[0]}",
 }
