@@ -29,6 +29,7 @@ def _receiver(
 def _loader(home: Home, stop: threading.Event) -> None:
     # With one arena, DuckDB's allocator holds less.
     os.environ.setdefault("DUCKDB_JE_MALLOC_CONF", "narenas:1")
+    os.nice(5)  # Senders and readers go first: its many threads would crowd out their one.
     loader.run(home, stop)
 
 
