@@ -36,7 +36,7 @@ class Run(NamedTuple):
 @click.command()
 @click.option("--megabytes", default=1000, show_default=True)
 @click.option("--repeats", default=3, show_default=True)
-@click.option("--ccusage", "version", default="20.0.26", show_default=True)
+@click.option("--ccusage", "version", default="20.0.24", show_default=True)
 def main(megabytes: int, repeats: int, version: str) -> None:
     """Time the first import and the next report, and check both tools' totals."""
     with tempfile.TemporaryDirectory() as scratch:
