@@ -167,7 +167,10 @@ def _records(kind: str, bodies: Sequence[bytes], keep: tuple[str, ...]) -> tuple
 
 
 def _arranged(records: Columns, origins: _Origins) -> tuple[Columns, _Origins]:
-    """A stretch at a time by scope, then by trace: so ordered, ids and times take least room."""
+    """A stretch at a time by scope, then by trace: so ordered, ids and times take least room.
+
+    Attributes become codes into the distinct ones, as `Attributes` needs; those are cheap to move.
+    """
     ranks = [origins.scope.indices.to_numpy(), np.arange(len(origins.scope)) // _STRETCH]
     if "trace_id" in records:
         traces = records["trace_id"].dictionary_encode(null_encoding="encode")
